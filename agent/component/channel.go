@@ -1,0 +1,49 @@
+package component
+
+import (
+	"context"
+	"time"
+)
+
+// A Channel holds events between sources and sinks. Many goroutines call it at
+// once. It may also be a [Backlogger], a [Starter] and a [Stopper]. The agent
+// reads the key keep-alive for every channel, and applies it to Output.Offer as a
+// deadline on Put's context.
+type Channel interface {
+	// Put returns nil once the events are safe. It keeps no reference to them. An
+	// error that wraps [ErrFull] is retried for a source that pushes back. One
+	// after which some of the events may be stored should wrap [ErrInDoubt].
+	Put(ctx context.Context, events []Event) error
+	// Take waits for at least one event, or until its context ends, and leases the
+	// oldest ones. Each sink has its own takes open, and an event is in one take at
+	// a time. After an error the agent logs, backs off and calls again.
+	Take(ctx context.Context, limits TakeOptions) (Tx, error)
+}
+
+// TakeOptions bound a take, as the fields of [BatchOptions] do. MaxEvents is at
+// least 1.
+type TakeOptions struct {
+	MaxEvents int
+	MaxBytes  int
+	Linger    time.Duration
+}
+
+// A Tx is a lease on events. The agent ends it with one Commit or one Rollback.
+type Tx interface {
+	// Events must stay valid and unchanged after the Tx has ended.
+	Events() []Event
+	// ID is the same on every delivery of Events()[i], and no other event has it.
+	ID(i int) EventID
+	// Attempt is 1 the first time that these events are taken.
+	Attempt() int
+	// Commit removes the events. If it fails they may be delivered again.
+	Commit() error
+	// Rollback returns the events, to be taken next.
+	Rollback() error
+}
+
+// A Backlogger is a channel that knows how many events wait in it, for the
+// agent's status. Backlog must not block.
+type Backlogger interface {
+	Backlog() int64
+}

@@ -1,0 +1,25 @@
+package cli
+
+import (
+	"github.com/spillwaylog/spillway/agent/component"
+)
+
+// Builtins returns the components that come with Spillway. The channel types
+// memory, file, SPILLABLEMEMORY and dual belong to the agent itself.
+func Builtins() component.Registry {
+	return component.Registry{
+		// Flume's RPC.
+
+		// Network sources and HTTP.
+
+		// Files and commands as sources.
+
+		// Stores.
+
+		// Kafka.
+
+		// Interceptors and gates.
+
+		// For trying things out.
+	}
+}
