@@ -1,0 +1,95 @@
+// Package escape expands Flume's % escapes, such as /logs/%{host}/%Y-%m-%d, for an event.
+package escape
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spillwaylog/spillway/dualchannel"
+)
+
+// A Template is text with escapes in it.
+type Template struct {
+	parts       []part
+	clock       Clock
+	usesTime    bool
+	usesHeaders bool
+}
+
+type part func(dst []byte, headers dualchannel.Headers, at moment) []byte
+
+var escapes = regexp.MustCompile(`%(?:[\w%]|\{[\w.-]+\}|\[\w+\])`)
+
+// Parse reads a template. A percent sign that begins no escape is plain text.
+func Parse(text string, clock Clock) (*Template, error) {
+	t := &Template{clock: clock}
+	done := 0
+	for _, span := range escapes.FindAllStringIndex(text, -1) {
+		escape, err := t.parseEscape(text[span[0]+1 : span[1]])
+		if err != nil {
+			return nil, err
+		}
+		t.parts = append(t.parts, literal(text[done:span[0]]), escape)
+		done = span[1]
+	}
+	t.parts = append(t.parts, literal(text[done:]))
+	return t, nil
+}
+
+func (t *Template) parseEscape(escape string) (part, error) {
+	name := strings.Trim(escape, "{}[]")
+	switch escape[0] {
+	case '%':
+		return literal("%"), nil
+	case '{':
+		t.usesHeaders = true
+		return func(dst []byte, headers dualchannel.Headers, _ moment) []byte {
+			return append(dst, headers.Get(name)...)
+		}, nil
+	case '[':
+		lookup, ok := hostFacts[strings.ToLower(name)]
+		if !ok {
+			return nil, fmt.Errorf("unknown escape %%%s: use %%[localhost], %%[IP] or %%[FQDN]", escape)
+		}
+		return func(dst []byte, _ dualchannel.Headers, _ moment) []byte { return append(dst, lookup()...) }, nil
+	}
+	field, ok := timeFields[escape[0]]
+	if !ok {
+		return nil, fmt.Errorf("unknown escape %%%s: write %%%% for a percent sign", escape)
+	}
+	t.usesTime = true
+	return field, nil
+}
+
+func literal(text string) part {
+	return func(dst []byte, _ dualchannel.Headers, _ moment) []byte { return append(dst, text...) }
+}
+
+// UsesHeaders reports whether the template has a %{header} in it.
+func (t *Template) UsesHeaders() bool { return t.usesHeaders }
+
+// Append appends the text for an event with these headers. Header values go in as they are.
+// An event without a usable timestamp header takes the time now.
+func (t *Template) Append(dst []byte, headers dualchannel.Headers, now time.Time) []byte {
+	var at moment
+	if t.usesTime {
+		at = t.clock.read(headers, now)
+	}
+	for _, part := range t.parts {
+		dst = part(dst, headers, at)
+	}
+	return dst
+}
+
+// Timestamp returns the time in an event's timestamp header, or now if it holds no number.
+func Timestamp(headers dualchannel.Headers, now time.Time) time.Time {
+	if text, ok := headers.Lookup("timestamp"); ok {
+		if millis, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64); err == nil {
+			return time.UnixMilli(millis)
+		}
+	}
+	return now
+}
