@@ -1,0 +1,191 @@
+// Package javaregex runs regular expressions written for Java, in bounded time.
+//
+// A pattern runs on Go's linear-time engine wherever that gives Java's answer.
+// Look-around, back-references and possessive forms need a backtracking engine,
+// which gives up on a text after [TimeLimit].
+package javaregex
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"regexp/syntax"
+	"slices"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/dlclark/regexp2/v2"
+)
+
+// TimeLimit is about how long the backtracking engine may spend on one text.
+const TimeLimit = 500 * time.Millisecond
+
+// ErrTooSlow means that the search was given up, so its answer is unknown.
+var ErrTooSlow = errors.New("the pattern backtracks too much on this text")
+
+const backtrackingStackSlots = 4 << 20
+
+// A Regexp is a compiled pattern. Many goroutines may use it at once.
+type Regexp struct {
+	linear       *regexp.Regexp // nil if the pattern is beyond it
+	backtracking *regexp2.Regexp
+	required     [][]byte
+	mayBeEmpty   bool
+	groups       int
+	names        map[string]int
+
+	differsAtLineEnds, differsAtWords bool
+}
+
+// Compile returns a Regexp that searches anywhere in a text, like Matcher.find.
+func Compile(pattern string) (*Regexp, error) { return compile(pattern, "", "") }
+
+// CompileWhole returns a Regexp that must cover the whole text, like Matcher.matches.
+func CompileWhole(pattern string) (*Regexp, error) { return compile(pattern, `\A(?:`, `)\z`) }
+
+func compile(pattern, before, after string) (*Regexp, error) {
+	t, err := translate(pattern)
+	if err != nil {
+		return nil, fmt.Errorf("not a valid regular expression: %w", err)
+	}
+	re := &Regexp{groups: t.groups, names: t.names, differsAtLineEnds: t.differsAtLineEnds, differsAtWords: t.differsAtWords}
+	re.backtracking, err = regexp2.Compile(before+t.backtracking.String()+after, regexp2.OptionMaxBacktrackingStackSize(backtrackingStackSlots))
+	if err != nil {
+		return nil, fmt.Errorf("not a valid regular expression: %w", err)
+	}
+	re.backtracking.MatchTimeout = TimeLimit
+	if t.needsBacktracking {
+		return re, nil
+	}
+	// Go refuses some valid patterns, such as counts above 1000. Those backtrack.
+	linear := before + t.linear.String() + after
+	if tree, err := syntax.Parse(linear, syntax.Perl); err == nil {
+		re.linear = regexp.MustCompile(linear)
+		re.required, re.mayBeEmpty = requiredTexts(tree), mayBeEmpty(tree)
+	}
+	return re, nil
+}
+
+// requiredTexts returns literals of which every match holds one, or nil. Looking
+// for them first rejects most texts far quicker than either engine.
+func requiredTexts(tree *syntax.Regexp) (texts [][]byte) {
+	switch tree.Op {
+	case syntax.OpLiteral:
+		if tree.Flags&syntax.FoldCase == 0 && !slices.Contains(tree.Rune, utf8.RuneError) {
+			return [][]byte{[]byte(string(tree.Rune))}
+		}
+	case syntax.OpConcat, syntax.OpCapture, syntax.OpPlus:
+		for _, sub := range tree.Sub {
+			if other := requiredTexts(sub); other != nil && (texts == nil || len(other[0]) > len(texts[0])) {
+				texts = other
+			}
+		}
+	case syntax.OpAlternate:
+		for _, sub := range tree.Sub {
+			other := requiredTexts(sub)
+			if other == nil {
+				return nil
+			}
+			texts = append(texts, other...)
+		}
+	}
+	return texts
+}
+
+func (re *Regexp) cannotMatch(text []byte) bool {
+	return re.required != nil && !slices.ContainsFunc(re.required, func(literal []byte) bool { return bytes.Contains(text, literal) })
+}
+
+func mayBeEmpty(tree *syntax.Regexp) bool {
+	switch tree.Op {
+	case syntax.OpLiteral, syntax.OpCharClass, syntax.OpAnyChar, syntax.OpAnyCharNotNL, syntax.OpNoMatch:
+		return false
+	case syntax.OpAlternate:
+		return slices.ContainsFunc(tree.Sub, mayBeEmpty)
+	case syntax.OpConcat, syntax.OpCapture, syntax.OpPlus:
+		return !slices.ContainsFunc(tree.Sub, func(sub *syntax.Regexp) bool { return !mayBeEmpty(sub) })
+	case syntax.OpRepeat:
+		return tree.Min == 0 || mayBeEmpty(tree.Sub[0])
+	}
+	return true
+}
+
+// Groups is the number of capturing groups.
+func (re *Regexp) Groups() int { return re.groups }
+
+// Match reports whether the pattern is found in text. The only error is [ErrTooSlow].
+func (re *Regexp) Match(text []byte) (found bool, err error) {
+	if re.cannotMatch(text) {
+		return false, nil
+	}
+	if re.linearSuits(text) {
+		return re.linear.Match(text), nil
+	}
+	err = re.backtrack(text, func([]int) bool { found = true; return false })
+	return found, err
+}
+
+// Find returns the start and end of the first match and then of each group, -1
+// for a group that took no part, or nil. The only error is [ErrTooSlow].
+func (re *Regexp) Find(text []byte) (bounds []int, err error) {
+	if re.cannotMatch(text) {
+		return nil, nil
+	}
+	if re.linearSuits(text) {
+		return re.linear.FindSubmatchIndex(text), nil
+	}
+	err = re.backtrack(text, func(first []int) bool { bounds = slices.Clone(first); return false })
+	return bounds, err
+}
+
+func (re *Regexp) linearSuits(text []byte) bool {
+	switch {
+	case re.linear == nil:
+		return false
+	case re.differsAtLineEnds && bytes.ContainsAny(text, lineEnds):
+		return false
+	}
+	return !re.differsAtWords || !slices.ContainsFunc(text, func(b byte) bool { return b >= utf8.RuneSelf })
+}
+
+// A scratch holds a text as the backtracking engine needs it.
+type scratch struct {
+	runes   []rune
+	offsets []int // of each rune in the text, then of its end
+	bounds  []int
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+// backtrack calls visit with the bounds of each match until it returns false.
+func (re *Regexp) backtrack(text []byte, visit func(bounds []int) bool) error {
+	s := scratches.Get().(*scratch)
+	defer scratches.Put(s)
+	s.runes, s.offsets = s.runes[:0], s.offsets[:0]
+	for offset, c := range string(text) {
+		s.runes, s.offsets = append(s.runes, c), append(s.offsets, offset)
+	}
+	s.offsets = append(s.offsets, len(text))
+
+	// The engine's own limit starts anew at each match.
+	start, late := time.Now(), false
+	err := re.backtracking.FindRunesMatches(s.runes, 0, func(match regexp2.MatchView) bool {
+		s.bounds = s.bounds[:0]
+		for group := range re.groups + 1 {
+			if at, length, ok := match.GroupRange(group); ok {
+				s.bounds = append(s.bounds, s.offsets[at], s.offsets[at+length])
+			} else {
+				s.bounds = append(s.bounds, -1, -1)
+			}
+		}
+		more := visit(s.bounds)
+		late = more && time.Since(start) > TimeLimit
+		return more && !late
+	})
+	if err != nil || late {
+		return ErrTooSlow
+	}
+	return nil
+}

@@ -1,0 +1,259 @@
+package javaregex
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+const (
+	lineEnds     = "\n\r\u0085\u2028\u2029"
+	notInCRLF    = `(?!(?<=\r)\n)`
+	maxGroupings = 1000
+)
+
+var (
+	quantifier = regexp.MustCompile(`^(?:[*+?]|\{\d+(?:,\d*)?\})[?+]?`)
+	flagGroup  = regexp.MustCompile(`^\?([idmsuxU]*)(?:-([idmsuxU]*))?([:)])`)
+	quotation  = regexp.MustCompile(`(?s)\\Q.*?(?:\\E|\z)|\\.`)
+)
+
+// A translator rewrites a Java pattern for each engine. It spells out classes,
+// anchors and flags, since that is where the three dialects disagree.
+type translator struct {
+	rest  string
+	flags string // the letters now in force
+	err   error
+
+	linear, backtracking strings.Builder
+	groups               int
+	names                map[string]int
+
+	// The linear form means the same as the original unless:
+	needsBacktracking bool // always
+	differsAtLineEnds bool // the text holds a line end
+	differsAtWords    bool // the text is not ASCII
+}
+
+func translate(pattern string) (*translator, error) {
+	t := &translator{rest: quotation.ReplaceAllStringFunc(pattern, unquote), names: map[string]int{}}
+	t.alternatives(0)
+	if t.rest != "" {
+		t.fail("a ) was never opened")
+	}
+	return t, t.err
+}
+
+// unquote turns \Q...\E into escaped characters and leaves other escapes alone.
+func unquote(escape string) string {
+	quoted, ok := strings.CutPrefix(escape, `\Q`)
+	if !ok {
+		return escape
+	}
+	var out strings.Builder
+	for _, c := range strings.TrimSuffix(quoted, `\E`) {
+		fmt.Fprintf(&out, `\x{%x}`, c)
+	}
+	return out.String()
+}
+
+// alternatives reads up to the next unmatched ) or the end.
+func (t *translator) alternatives(depth int) {
+	if depth > maxGroupings {
+		t.fail("groups nest more than %d deep", maxGroupings)
+	}
+	for t.skipComments(); t.rest != "" && t.rest[0] != ')'; t.skipComments() {
+		if t.take("|") {
+			t.write("|")
+			continue
+		}
+		if strings.IndexByte("*+?{", t.rest[0]) >= 0 {
+			t.fail(`%c repeats nothing; write \%[1]c for the character itself`, t.rest[0])
+		}
+		t.atom(depth)
+		t.skipComments()
+		repeat := quantifier.FindString(t.rest)
+		t.take(repeat)
+		t.write(repeat)
+		if len(repeat) > 1 && strings.HasSuffix(repeat, "+") {
+			t.needsBacktracking = true
+		}
+	}
+}
+
+func (t *translator) atom(depth int) {
+	ends := runeSet{{'\n', '\n'}}
+	if !t.has('d') {
+		ends, _ = goClass(lineEnds)
+	}
+	if set, ok := t.classEscape(); ok {
+		t.write(set.String())
+		return
+	}
+	switch {
+	case t.take("("):
+		t.group(depth)
+	case t.take("["):
+		t.write(t.class().String())
+	case t.has('s') && t.take("."):
+		t.write(everything.String())
+	case t.take("."):
+		t.write(ends.complement().String())
+	case t.has('m') && t.take("^"):
+		t.write(`(?:(?:\A|(?<=` + ends.String() + `))` + t.unlessUnixLines(notInCRLF) + `(?!\z))`)
+		t.needsBacktracking = true
+	case t.take("^"), t.take(`\A`):
+		t.write(`\A`)
+	case t.has('m') && t.take("$"):
+		t.writeAnchor(`\z`, `(?:`+t.unlessUnixLines(notInCRLF)+`(?=\z|`+ends.String()+`))`)
+	case t.take("$"), t.take(`\Z`):
+		t.writeAnchor(`\z`, `(?:`+t.unlessUnixLines(notInCRLF)+`(?=(?:`+t.unlessUnixLines(`\r\n|`)+ends.String()+`)?\z))`)
+	case t.take(`\z`):
+		t.write(`\z`)
+	case t.take(`\R`):
+		t.write(`(?:\r\n|[\n-\r\x{85}\x{2028}\x{2029}])`)
+	case strings.HasPrefix(t.rest, `\b`), strings.HasPrefix(t.rest, `\B`):
+		t.copy(2)
+		t.differsAtWords = true
+	case strings.HasPrefix(t.rest, `\G`), strings.HasPrefix(t.rest, `\X`):
+		t.copy(2)
+		t.needsBacktracking = true
+	case t.take(`\k<`):
+		name := t.until(">")
+		if t.names[name] == 0 {
+			t.fail("no group is named %s", name)
+		}
+		t.backReference(t.names[name])
+	case len(t.rest) > 1 && t.rest[0] == '\\' && '1' <= t.rest[1] && t.rest[1] <= '9':
+		var group int
+		group, t.rest = groupNumber(t.rest[1:], t.groups)
+		t.backReference(group)
+	default:
+		c := t.character()
+		t.write(t.withCase(c, c).String())
+	}
+}
+
+// groupNumber reads one digit, and more while they still name a group.
+func groupNumber(text string, groups int) (group int, rest string) {
+	group, rest = int(text[0]-'0'), text[1:]
+	for rest != "" && '0' <= rest[0] && rest[0] <= '9' && group*10+int(rest[0]-'0') <= groups {
+		group, rest = group*10+int(rest[0]-'0'), rest[1:]
+	}
+	return group, rest
+}
+
+func (t *translator) backReference(group int) {
+	t.needsBacktracking = true
+	if t.has('i') {
+		t.write(`(?i:\k<` + strconv.Itoa(group) + `>)`)
+	} else {
+		t.write(`\k<` + strconv.Itoa(group) + `>`)
+	}
+}
+
+// group reads a group, after its (.
+func (t *translator) group(depth int) {
+	outerFlags, opening := t.flags, "("
+	for _, special := range []string{"?=", "?!", "?<=", "?<!", "?>"} {
+		if strings.HasPrefix(t.rest, special) {
+			opening += special
+			t.needsBacktracking = true
+		}
+	}
+	switch flags := flagGroup.FindStringSubmatch(t.rest); {
+	case opening != "(":
+		t.take(opening[1:])
+	case flags != nil:
+		t.take(flags[0])
+		t.flags += flags[1]
+		for _, off := range flags[2] {
+			t.flags = strings.ReplaceAll(t.flags, string(off), "")
+		}
+		if flags[3] == ")" {
+			return
+		}
+		opening = "(?:"
+	case t.take("?<"):
+		t.groups++
+		t.names[t.until(">")] = t.groups
+	case t.take("?"):
+		t.fail("(? begins no kind of group that Java knows")
+	default:
+		t.groups++
+	}
+	t.write(opening)
+	t.alternatives(depth + 1)
+	if !t.take(")") {
+		t.fail("a ( is never closed")
+	}
+	t.write(")")
+	t.flags = outerFlags
+}
+
+func (t *translator) unlessUnixLines(text string) string {
+	if t.has('d') {
+		return ""
+	}
+	return text
+}
+
+func (t *translator) skipComments() {
+	for t.has('x') {
+		t.rest = strings.TrimLeft(t.rest, " \t\n\v\f\r")
+		if !t.take("#") {
+			return
+		}
+		_, t.rest, _ = strings.Cut(t.rest, "\n")
+	}
+}
+
+func (t *translator) has(flag rune) bool { return strings.ContainsRune(t.flags, flag) }
+
+func (t *translator) take(prefix string) (found bool) {
+	t.rest, found = strings.CutPrefix(t.rest, prefix)
+	return found
+}
+
+func (t *translator) next() rune {
+	c, size := utf8.DecodeRuneInString(t.rest)
+	if size == 0 {
+		t.fail("it ends in the middle of an escape")
+	}
+	t.rest = t.rest[size:]
+	return c
+}
+
+func (t *translator) until(end string) string {
+	text, rest, found := strings.Cut(t.rest, end)
+	if t.rest = rest; !found {
+		t.fail("a %s is missing", end)
+	}
+	return text
+}
+
+func (t *translator) copy(n int) {
+	t.write(t.rest[:n])
+	t.rest = t.rest[n:]
+}
+
+func (t *translator) write(text string) {
+	t.linear.WriteString(text)
+	t.backtracking.WriteString(text)
+}
+
+func (t *translator) writeAnchor(linear, backtracking string) {
+	t.linear.WriteString(linear)
+	t.backtracking.WriteString(backtracking)
+	t.differsAtLineEnds = true
+}
+
+// fail keeps the first error and ends the reading.
+func (t *translator) fail(format string, args ...any) {
+	if t.err == nil {
+		t.err = fmt.Errorf(format, args...)
+	}
+	t.rest = ""
+}
