@@ -2,6 +2,7 @@ package cli
 
 import (
 	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/sink/fileroll"
 )
 
 // Builtins returns the components that come with Spillway. The channel types
@@ -15,6 +16,7 @@ func Builtins() component.Registry {
 		// Files and commands as sources.
 
 		// Stores.
+		fileroll.Sink,
 
 		// Kafka.
 
