@@ -114,10 +114,14 @@ func (s *Settings) Require(keys ...string) bool {
 
 // String returns the key's value as written.
 func (s *Settings) String(key, fallback string) string {
-	if value, ok := s.Lookup(key); ok {
-		return value
+	value, ok := s.Lookup(key)
+	if !ok {
+		return fallback
 	}
-	return fallback
+	if strings.Contains(value, " # ") {
+		s.Warnf(key, `the text after "#" is part of this value; give a comment a line of its own`)
+	}
+	return value
 }
 
 // Secret is String for a value that must never be printed: it is blanked out of
@@ -135,7 +139,8 @@ var comment = regexp.MustCompile(`(?s)\s*#.*`)
 // Word is String for a value that cannot hold a "#", such as a host or a type
 // name, and so may be followed by a comment.
 func (s *Settings) Word(key, fallback string) string {
-	if word := comment.ReplaceAllString(s.String(key, ""), ""); word != "" {
+	value, _ := s.Lookup(key)
+	if word := comment.ReplaceAllString(value, ""); word != "" {
 		return word
 	}
 	return fallback

@@ -3,6 +3,8 @@ package cli
 import (
 	"github.com/spillwaylog/spillway/agent/component"
 	"github.com/spillwaylog/spillway/agent/sink/fileroll"
+	"github.com/spillwaylog/spillway/agent/sink/logger"
+	"github.com/spillwaylog/spillway/agent/sink/null"
 )
 
 // Builtins returns the components that come with Spillway. The channel types
@@ -23,5 +25,7 @@ func Builtins() component.Registry {
 		// Interceptors and gates.
 
 		// For trying things out.
+		logger.Sink,
+		null.Sink,
 	}
 }
