@@ -1,0 +1,175 @@
+package listen
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math/bits"
+	"sync"
+	"time"
+)
+
+// StallTimeout is how long a client may pause in the middle of a request.
+const StallTimeout = 10 * time.Second
+
+const (
+	// While others wait for memory, a request must in each paceInterval receive
+	// 1/paceShare of what it holds.
+	paceInterval = time.Second
+	paceShare    = 32
+
+	minBuffer   = 1 << 10
+	firstBuffer = 32 << 10 // the most that a declared size alone is given
+)
+
+// ErrStalled means that a client stopped, or crawled, in the middle of a request.
+var ErrStalled = errors.New("the request stalled half way")
+
+// A Request gathers the bytes of one request after another on a connection.
+// Its memory grows with what has arrived, is charged to a Budget, and goes back
+// at Release. One goroutine uses it.
+type Request struct {
+	ctx    context.Context
+	budget *Budget
+	claim  claim
+	buffer *[]byte
+	data   []byte
+
+	abort func()
+	timer *time.Timer
+
+	mu       sync.Mutex // shared with the timer
+	pool     *pool
+	watching bool
+	stalled  bool
+	arrived  int           // bytes in this interval
+	silent   time.Duration // since the last byte
+}
+
+// NewRequest returns a Request that calls abort, from another goroutine, to
+// interrupt the reads of a stalled client. Waits for memory end with ctx.
+func (b *Budget) NewRequest(ctx context.Context, abort func()) *Request {
+	r := &Request{ctx: ctx, budget: b, abort: abort}
+	r.timer = time.AfterFunc(time.Hour, r.checkPace)
+	r.timer.Stop()
+	return r
+}
+
+// Begin starts the clock: from now until Received, the client must keep sending.
+func (r *Request) Begin() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.watching, r.arrived, r.silent = true, 0, 0
+	r.timer.Reset(paceInterval)
+}
+
+// Received stops the clock. It returns err, the outcome of reading, or
+// ErrStalled if that is the reason for it.
+func (r *Request) Received(err error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.watching = false
+	r.timer.Stop()
+	if r.stalled {
+		return ErrStalled
+	}
+	return err
+}
+
+func (r *Request) checkPace() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.watching {
+		return
+	}
+	r.silent += paceInterval
+	if r.arrived > 0 {
+		r.silent = 0
+	}
+	if r.silent >= StallTimeout || r.pool != nil && r.arrived < r.pool.contested(&r.claim)/paceShare {
+		r.stalled = true
+		r.abort()
+		return
+	}
+	r.arrived = 0
+	r.timer.Reset(paceInterval)
+}
+
+// Expect says how large the request claims to be. Call it before Read or Charge.
+func (r *Request) Expect(size int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.pool = &r.budget.small
+	if size > smallRequest {
+		r.pool = &r.budget.large
+	}
+}
+
+// Read appends n bytes from src. If src ends first, it keeps what came and
+// returns io.ErrUnexpectedEOF.
+func (r *Request) Read(src io.Reader, n int) error {
+	for end := len(r.data) + n; len(r.data) < end; {
+		if len(r.data) == cap(r.data) {
+			if err := r.grow(end); err != nil {
+				return err
+			}
+		}
+		got, err := src.Read(r.data[len(r.data):min(end, cap(r.data))])
+		r.data = r.data[:len(r.data)+got]
+		r.mu.Lock()
+		r.arrived += got
+		r.mu.Unlock()
+		if err != nil && len(r.data) < end {
+			if errors.Is(err, io.EOF) {
+				return io.ErrUnexpectedEOF
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+// Bytes returns what has been read. It is valid until Release.
+func (r *Request) Bytes() []byte { return r.data }
+
+// Charge waits until the budget has n more bytes for this request, such as for
+// its decoded form.
+func (r *Request) Charge(n int) error { return r.pool.take(r.ctx, &r.claim, n) }
+
+// Release gives the memory back and readies r for the next request.
+func (r *Request) Release() {
+	recycle(r.buffer)
+	r.buffer, r.data = nil, nil
+	if r.pool != nil {
+		r.pool.release(&r.claim)
+	}
+}
+
+func (r *Request) grow(end int) error {
+	class := bits.Len(uint(min(max(end, minBuffer), max(4*len(r.data), firstBuffer)) - 1))
+	// Time spent waiting for memory is not the client's fault.
+	if err := r.Received(nil); err != nil {
+		return err
+	}
+	if err := r.Charge(1<<class - cap(r.data)); err != nil {
+		return err
+	}
+	r.Begin()
+	buffer, ok := buffers[class].Get().(*[]byte)
+	if !ok {
+		buffer = new(make([]byte, 0, 1<<class))
+	}
+	r.data = append(*buffer, r.data...)
+	recycle(r.buffer)
+	r.buffer = buffer
+	return nil
+}
+
+// buffers[i] holds empty buffers with room for 1<<i bytes.
+var buffers [bits.UintSize]sync.Pool
+
+func recycle(buffer *[]byte) {
+	if buffer != nil {
+		buffers[bits.Len(uint(cap(*buffer)-1))].Put(buffer)
+	}
+}

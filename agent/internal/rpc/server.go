@@ -1,0 +1,79 @@
+package rpc
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"net"
+
+	"github.com/spillwaylog/spillway/agent/internal/listen"
+	"github.com/spillwaylog/spillway/dualchannel"
+)
+
+// A ServerCodec is the server's end of a wire format, for one connection.
+type ServerCodec interface {
+	// ReadCall reads one framed call into request.
+	ReadCall(in *bufio.Reader, request *listen.Request) error
+	// DecodeCall adds the call's events to batch. An error ends the connection.
+	DecodeCall(call []byte, batch *Batch) error
+	// Reply returns the framed answer to that call, valid until the next.
+	Reply(stored bool) []byte
+}
+
+// A Handler stores the events of one call, which are valid until it returns.
+// The client is told OK if it returns nil, and FAILED otherwise.
+type Handler func(ctx context.Context, events []dualchannel.Event) error
+
+// A Layer wraps a connection, as compression does.
+type Layer func(net.Conn) net.Conn
+
+// A Server answers calls in one wire format.
+type Server struct {
+	NewCodec func() ServerCodec
+	Layer    Layer // may be nil
+	Handle   Handler
+}
+
+// Serve answers calls until ctx ends and those in flight are answered.
+func (s Server) Serve(ctx context.Context, l *listen.Listener) {
+	budget := listen.NewBudget()
+	l.Serve(ctx, func(socket net.Conn) error {
+		conn := socket
+		if s.Layer != nil {
+			conn = s.Layer(socket)
+		}
+		in, codec := bufio.NewReader(conn), s.NewCodec()
+		request := budget.NewRequest(ctx, func() { _ = socket.SetDeadline(longAgo) })
+		for {
+			if _, err := in.Peek(1); err != nil {
+				return err
+			}
+			stored, err := s.call(ctx, in, codec, request)
+			if err != nil {
+				return err
+			}
+			if _, err := conn.Write(codec.Reply(stored)); err != nil {
+				return errors.Join(errUnanswered, err)
+			}
+		}
+	})
+}
+
+var errUnanswered = errors.New("the client left before its answer, and may send those events again")
+
+func (s Server) call(ctx context.Context, in *bufio.Reader, codec ServerCodec, request *listen.Request) (stored bool, err error) {
+	defer request.Release()
+	request.Begin()
+	if err := request.Received(codec.ReadCall(in, request)); err != nil {
+		return false, err
+	}
+	batch, err := NewBatch(request.Charge)
+	defer batch.Release()
+	if err != nil {
+		return false, err
+	}
+	if err := codec.DecodeCall(request.Bytes(), batch); err != nil {
+		return false, err
+	}
+	return len(batch.Events) == 0 || s.Handle(ctx, batch.Events) == nil, nil
+}
