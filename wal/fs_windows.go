@@ -1,0 +1,22 @@
+package wal
+
+import (
+	"os"
+
+	"golang.org/x/sys/windows"
+)
+
+// SyncDir does nothing: Windows has no documented call for it.
+func (OS) SyncDir(string) error { return nil }
+
+func (OS) Space(dir string) (free, total int64, err error) {
+	name, err := windows.UTF16PtrFromString(dir)
+	if err != nil {
+		return 0, 0, err
+	}
+	var available, size uint64
+	if err := windows.GetDiskFreeSpaceEx(name, &available, &size, nil); err != nil {
+		return 0, 0, &os.PathError{Op: "GetDiskFreeSpaceEx", Path: dir, Err: err}
+	}
+	return int64(available), int64(size), nil
+}
