@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"slices"
+
+	"github.com/google/uuid"
 )
 
 // An Event is an opaque body and its headers. Both may hold any bytes.
@@ -58,3 +60,18 @@ func (id EventID) Number() uint64 { return binary.BigEndian.Uint64(id[16:]) }
 
 // String returns the ID as 48 hexadecimal digits.
 func (id EventID) String() string { return hex.EncodeToString(id[:]) }
+
+func newEventID(origin uuid.UUID, number uint64) (id EventID) {
+	copy(id[:], origin[:])
+	binary.BigEndian.PutUint64(id[16:], number)
+	return id
+}
+
+// size is what byte limits count.
+func (e Event) size() int {
+	size := len(e.Body)
+	for _, h := range e.Headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	return size
+}

@@ -1,0 +1,92 @@
+package dualchannel
+
+import (
+	"encoding/binary"
+	"unsafe"
+)
+
+// headerChunk is how many headers share one allocation.
+const headerChunk = 512
+
+// A cursor decodes a batch's events in order, only as they are asked for. Bodies and
+// headers point into the frame.
+type cursor struct {
+	batch *batch
+	next  uint64 // the number of the event it would decode
+
+	table, bodies []byte
+	headers       Headers // of the previous event
+	headerBytes   int
+	headersLeft   int
+	spareHeaders  Headers
+}
+
+func newCursor(b *batch) cursor {
+	parts := b.frame[frameHeaderBytes:]
+	return cursor{batch: b, next: b.span.First, table: parts[:b.tableBytes()], bodies: parts[b.tableBytes():], headersLeft: b.headerCount()}
+}
+
+func (c *cursor) holds(number uint64) bool { return c.batch != nil && number < c.batch.span.End }
+
+// decode fills events, and returns how many and their size. It stops before an event
+// that would take the size past maxBytes, unless that is the first and mustAdvance is set.
+func (c *cursor) decode(events []Event, maxBytes int, mustAdvance bool) (n, size int) {
+	table, bodies := c.table, c.bodies
+	for ; n < len(events); n++ {
+		entry, rest := uvarint(table)
+		headers, headerBytes := c.headers, c.headerBytes
+		if entry&1 != 0 {
+			headers, headerBytes, rest = c.peekHeaders(rest)
+		}
+		length := entry >> 1
+		if size+length+headerBytes > maxBytes && (n > 0 || !mustAdvance) {
+			break
+		}
+		if entry&1 != 0 {
+			c.headers, c.headerBytes = headers, headerBytes
+			c.spareHeaders, c.headersLeft = c.spareHeaders[len(headers):], c.headersLeft-len(headers)
+		}
+		// Capacities are clipped, so that a taker's append cannot reach a neighbour.
+		events[n] = Event{headers, bodies[:length:length]}
+		table, bodies, size = rest, bodies[length:], size+length+headerBytes
+	}
+	c.table, c.bodies, c.next = table, bodies, c.next+uint64(n)
+	return n, size
+}
+
+// peekHeaders decodes into the spare headers without using them up.
+func (c *cursor) peekHeaders(table []byte) (headers Headers, size int, rest []byte) {
+	count, table := uvarint(table)
+	if count == 0 {
+		return nil, 0, table
+	}
+	if count > len(c.spareHeaders) {
+		c.spareHeaders = make(Headers, max(count, min(c.headersLeft, headerChunk)))
+	}
+	headers = c.spareHeaders[:count:count]
+	for i := range headers {
+		h := &headers[i]
+		h.Key, table = lengthPrefixed(table)
+		h.Value, table = lengthPrefixed(table)
+		size += len(h.Key) + len(h.Value)
+	}
+	return headers, size, table
+}
+
+func (c *cursor) skipTo(number uint64) {
+	for c.next < number {
+		var discard [1]Event
+		c.decode(discard[:], 0, true)
+	}
+}
+
+func uvarint(data []byte) (int, []byte) {
+	n, width := binary.Uvarint(data)
+	return int(n), data[width:]
+}
+
+// lengthPrefixed makes a string without a copy, which is sound because frames never change.
+func lengthPrefixed(data []byte) (string, []byte) {
+	n, data := uvarint(data)
+	return unsafe.String(unsafe.SliceData(data), n), data[n:]
+}

@@ -1,0 +1,61 @@
+package dualchannel
+
+import "time"
+
+const (
+	// unblockedDelay is how long delivery gets when nobody is waiting for the put.
+	unblockedDelay = 25 * time.Millisecond
+	// relaxedDelay is the same under Relaxed. With the sync after it, it makes a second.
+	relaxedDelay = 900 * time.Millisecond
+	// minPatience is about the shortest sleep that Go's timers keep to.
+	minPatience = time.Millisecond
+	// writeCost is the time to compress and write a byte, at about 1 GB/s.
+	writeCost = time.Nanosecond
+
+	// No disk syncs faster than this, so quicker delivery needs no fresh comparison.
+	fastestSync = 30 * time.Microsecond
+	// syncEstimateLife is how long one measure of the disk is trusted.
+	syncEstimateLife = 5 * time.Second
+)
+
+// The pacer decides whether a blocked put is better served by waiting for delivery or by
+// a sync. It keeps a moving average of each. Deliveries go on being measured while the
+// writer syncs, so it notices when takers are quick again.
+type pacer struct {
+	delivery   time.Duration
+	sync       time.Duration
+	measuredAt instant
+}
+
+// syncIsQuicker has a margin, so that a tie leaves the disk idle.
+func (p *pacer) syncIsQuicker() bool { return p.delivery > p.sync+p.sync/8 }
+
+// patience is how long a blocked put waits for a delivery that is expected to be quick.
+func (p *pacer) patience() time.Duration { return max(minPatience, 2*p.sync) }
+
+// observeDelivery allows for the bytes that a sync would have had to write first. A
+// delivery counts for no more than the wait it could have caused.
+func (p *pacer) observeDelivery(took time.Duration, unwrittenBytes int64) {
+	took = min(max(0, took-time.Duration(unwrittenBytes)*writeCost), p.patience())
+	p.delivery += (took - p.delivery) / 16
+}
+
+// observeTimeout counts a delivery that did not come.
+func (p *pacer) observeTimeout() { p.observeDelivery(p.patience(), 0) }
+
+// observeSync falls quickly and rises slowly: a stall says little about the next sync.
+func (p *pacer) observeSync(took time.Duration, at instant) {
+	switch {
+	case p.sync == 0 || took < p.sync:
+		p.sync = took + max(0, p.sync-took)/2
+	default:
+		p.sync += (min(took, 4*p.sync) - p.sync) / 16
+	}
+	p.measuredAt = at
+}
+
+// wantsProbe reports whether puts are waiting for delivery on the word of an old measure.
+// A disk that was busy when it was taken may be the quicker way by now.
+func (p *pacer) wantsProbe(at instant) bool {
+	return p.delivery > fastestSync && at.since(p.measuredAt) > syncEstimateLife
+}

@@ -1,0 +1,278 @@
+package dualchannel
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/spillwaylog/spillway/wal"
+)
+
+const (
+	// groupBytes is about the most that goes into one sync. More would only delay its first put.
+	groupBytes = 2 << 20
+	// recordBytes is about the most that small batches are joined into. They compress
+	// better together, and damage costs one record.
+	recordBytes = 64 << 10
+
+	// A failed disk is tried again soon, and then less often.
+	firstRetry = 2 * time.Millisecond
+	lastRetry  = time.Second
+	// closeRetries is how often Close tries a failing disk.
+	closeRetries = 3
+)
+
+// What a sleeping writer wants to be woken for. While puts stream through memory it
+// wants nothing, and looks in on a timer instead.
+const (
+	wakeForNothing int32 = iota
+	wakeForBlockedPut
+	wakeForAnyPut
+)
+
+// The writer is the one goroutine that appends to the log.
+type writer struct {
+	work    signal
+	wakeFor atomic.Int32
+	failure atomic.Pointer[error] // set while the last write has failed
+	logTail sync.Mutex            // held while appending or sealing
+
+	// Its own.
+	group    []*batch
+	frames   [][]byte
+	promised int64  // disk claims taken over from batches
+	seen     uint64 // c.absorbed when it last slept
+}
+
+func (w *writer) wantsToKnow(blocked bool) bool {
+	wakeFor := w.wakeFor.Load()
+	return wakeFor == wakeForAnyPut || blocked && wakeFor == wakeForBlockedPut
+}
+
+// A plan is to write now, or else how to sleep.
+type plan struct {
+	write   bool
+	wakeFor int32
+	timeout time.Duration // zero means none
+}
+
+func (c *Channel) runWriter() {
+	w := &c.writer
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	for failures := 0; ; {
+		p, partlyDelivered, last := c.nextStep()
+		if p.write {
+			if c.writeGroup(partlyDelivered) == nil {
+				failures = 0
+				runtime.Gosched() // Let the puts just acknowledged be followed by their next, to share a sync.
+				continue
+			}
+			failures++
+			if last && failures >= closeRetries {
+				return
+			}
+			c.pause(retryDelay(failures))
+			continue
+		}
+		if last {
+			return
+		}
+		if p.timeout == 0 {
+			<-w.work
+			continue
+		}
+		timer.Reset(p.timeout)
+		select {
+		case <-w.work:
+		case <-timer.C:
+		}
+	}
+}
+
+func retryDelay(failures int) time.Duration { return min(lastRetry, firstRetry<<min(failures-1, 20)) }
+
+// pause sleeps between tries of a failing disk, but not for long once Close has begun.
+func (c *Channel) pause(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-c.closing:
+		time.Sleep(firstRetry)
+	}
+}
+
+// nextStep makes a plan and, if that is to write, claims the group.
+func (c *Channel) nextStep() (p plan, partlyDelivered, last bool) {
+	w := &c.writer
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for {
+		c.absorb()
+		if c.spilling || c.saturated() {
+			c.evictSynced()
+		}
+		at := now()
+		c.keeper.keepFresh(at, c.waiters.len() > 0 && c.pacer.wantsProbe(at))
+		// A put published before a wider wish was posted has woken nobody, so look again.
+		if p = c.planAt(at); w.wakeFor.Swap(p.wakeFor) >= p.wakeFor {
+			break
+		}
+	}
+	if p.write {
+		return p, c.claimGroup(), c.frozen
+	}
+	w.seen = c.absorbed
+	if len(c.unwritten()) == 0 {
+		c.writeSettled(nil) // Whatever could not be written has been delivered since.
+	}
+	return p, false, c.frozen
+}
+
+// planAt is the policy: write for space, or for safety, and otherwise leave the disk idle.
+func (c *Channel) planAt(at instant) plan {
+	unwritten, mode := c.unwritten(), c.opts.Durability
+	urgent := c.isClosing() || mode != MemoryOnly && (mode == DiskOnly || c.spilling || c.saturated())
+	adaptive := c.opts.MaxAckDelay == 0
+	switch {
+	case len(unwritten) > 0 && urgent:
+		return plan{write: true}
+	case len(unwritten) == 0 || mode == MemoryOnly:
+		switch {
+		case urgent || c.absorbed == c.writer.seen:
+			return plan{wakeFor: wakeForAnyPut}
+		case mode == MemoryOnly:
+			return plan{timeout: spaceLife}
+		case adaptive && c.pacer.syncIsQuicker():
+			return plan{wakeFor: wakeForBlockedPut, timeout: unblockedDelay}
+		}
+		return plan{timeout: minPatience}
+	}
+
+	blocked := c.waiters.len() > 0
+	p := plan{wakeFor: wakeForBlockedPut}
+	switch {
+	case mode == Relaxed && !blocked:
+		p.timeout = relaxedDelay
+	case !adaptive:
+		p = plan{timeout: c.opts.MaxAckDelay}
+	case !blocked:
+		p.timeout = unblockedDelay
+	case c.pacer.syncIsQuicker():
+		return plan{write: true}
+	default:
+		p = plan{timeout: c.pacer.patience() + time.Duration(c.room.promised.Load())*writeCost}
+	}
+	if mode == Relaxed {
+		p.timeout = min(p.timeout, relaxedDelay)
+	}
+	if p.timeout -= at.since(unwritten[0].born()); p.timeout > 0 {
+		return p
+	}
+	if blocked {
+		c.pacer.observeTimeout()
+	}
+	return plan{write: true}
+}
+
+// claimGroup picks the batches for one sync. From here on their commits are checkpointed.
+func (c *Channel) claimGroup() (partlyDelivered bool) {
+	w := &c.writer
+	size := 0
+	for _, b := range c.unwritten() {
+		if size >= groupBytes {
+			break
+		}
+		size += len(b.frame)
+		w.group = append(w.group, b)
+		if b.holdsDisk {
+			b.holdsDisk = false
+			w.promised += wal.StoredBytes(int64(len(b.frame)))
+		}
+		partlyDelivered = partlyDelivered || c.pending.countIn(b.span) < int64(b.span.Len())
+		c.claimed = max(c.claimed, b.span.End)
+	}
+	return partlyDelivered
+}
+
+func (c *Channel) writeGroup(partlyDelivered bool) error {
+	w := &c.writer
+	if partlyDelivered {
+		c.saveCheckpoint() // Before the log has them, or kill -9 would repeat committed events.
+	}
+	start := now()
+	w.logTail.Lock()
+	err := c.appendGroup()
+	syncTime := c.log.SyncTime()
+	w.logTail.Unlock()
+
+	at, end := now(), c.log.End()
+	c.mu.Lock()
+	if err == nil && syncTime > 0 && w.promised <= 2*recordBytes {
+		c.pacer.observeSync(syncTime, at)
+	}
+	c.totals.SyncLatency.observe(at.since(start))
+	c.markSynced(end, at)
+	c.writeSettled(err)
+	c.mu.Unlock()
+
+	clear(w.group)
+	w.group = w.group[:0]
+	c.saveCheckpoint() // It records how far the log is synced, and what was skipped.
+	return err
+}
+
+// appendGroup joins consecutive batches into records, and syncs them.
+func (c *Channel) appendGroup() error {
+	w := &c.writer
+	defer func() { clear(w.frames[:cap(w.frames)]) }()
+	for rest := w.group; len(rest) > 0; {
+		span, size := wal.Span{First: rest[0].span.First, End: rest[0].span.First}, 0
+		w.frames = w.frames[:0]
+		for len(rest) > 0 && rest[0].span.First == span.End && (size == 0 || size+len(rest[0].frame) <= recordBytes) {
+			w.frames, size = append(w.frames, rest[0].frame), size+len(rest[0].frame)
+			span.End, rest = rest[0].span.End, rest[1:]
+		}
+		if err := c.log.AppendSpan(span, w.frames...); err != nil {
+			return err
+		}
+	}
+	return c.log.Sync()
+}
+
+func (c *Channel) markSynced(end uint64, at instant) {
+	if end <= c.synced {
+		return
+	}
+	for _, b := range c.unwritten() {
+		if b.span.End > end {
+			break
+		}
+		c.totals.PutLatency.observe(at.since(b.born()))
+	}
+	newly := wal.Span{First: c.synced, End: end}
+	c.synced = end
+	c.dismissFinished(newly, at)
+}
+
+// writeSettled records how a write ended. After a failure the batches are still in
+// memory, and their claim on the disk stands.
+func (c *Channel) writeSettled(err error) {
+	w := &c.writer
+	if err != nil {
+		failure := err // Declared here, so that only a failure allocates.
+		w.failure.Store(&failure)
+		c.notes.diskFailed(writing, err)
+		c.refreshRoom()
+		c.room.release(claim{}) // The first in line can no longer count on the writer.
+		return
+	}
+	if w.failure.Swap(nil) != nil {
+		c.notes.diskRecovered(writing)
+	} else if w.promised == 0 {
+		return
+	}
+	c.refreshRoom()
+	c.room.release(claim{diskBytes: w.promised})
+	w.promised = 0
+}
