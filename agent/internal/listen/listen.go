@@ -13,28 +13,28 @@ import (
 	"net/netip"
 	"runtime/debug"
 	"sync"
+	"syscall"
 	"time"
 
-	"golang.org/x/time/rate"
+	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/internal/retry"
 )
 
 // DefaultMaxConns is how many connections a listener serves at once. Further
 // clients wait in the kernel's queue.
 const DefaultMaxConns = 8192
 
-const (
-	acceptRetry = 50 * time.Millisecond
-	logInterval = 10 * time.Second
-)
+const acceptRetry = 50 * time.Millisecond
 
 // Options describe a listener. Only Address is required.
 type Options struct {
-	Address  string                // host:port
-	TLS      *tls.Config           // nil for plain TCP
-	Admit    func(netip.Addr) bool // nil admits every client
-	MaxConns int                   // 0 means DefaultMaxConns
-	Drain    time.Duration         // how long reads go on after a stop, for protocols with no acknowledgement
-	Logger   *slog.Logger          // nil means slog.Default()
+	Address  string                                 // host:port
+	TLS      *tls.Config                            // nil for plain TCP
+	Admit    func(context.Context, netip.Addr) bool // asked by Serve; nil admits every client
+	MaxConns int                                    // 0 means DefaultMaxConns
+	Drain    time.Duration                          // how long reads go on after a stop, for protocols with no acknowledgement
+	Logger   *slog.Logger                           // nil means slog.Default()
+	Counters *component.Counters                    // of connections and bad input; may be nil
 }
 
 // A Listener is a bound port. Either call Serve, or hand it to a server that
@@ -46,7 +46,7 @@ type Listener struct {
 	closed chan struct{}
 	close  func() error
 
-	acceptLog, clientLog rate.Sometimes
+	acceptLog, clientLog retry.Throttle
 }
 
 // TCP binds the address.
@@ -65,13 +65,14 @@ func newListener(socket net.Listener, opts Options) *Listener {
 	if opts.Logger == nil {
 		opts.Logger = slog.Default()
 	}
+	if opts.Counters == nil {
+		opts.Counters = new(component.Counters)
+	}
 	l := &Listener{
-		opts:      opts,
-		socket:    socket,
-		slots:     make(chan struct{}, opts.MaxConns),
-		closed:    make(chan struct{}),
-		acceptLog: rate.Sometimes{Interval: logInterval},
-		clientLog: rate.Sometimes{First: 5, Interval: logInterval},
+		opts:   opts,
+		socket: socket,
+		slots:  make(chan struct{}, opts.MaxConns),
+		closed: make(chan struct{}),
 	}
 	l.close = sync.OnceValue(func() error {
 		close(l.closed)
@@ -111,34 +112,47 @@ func (l *Listener) Serve(ctx context.Context, handle func(net.Conn) error) {
 		}
 		handlers.Go(func() {
 			defer context.AfterFunc(ctx, func() { c.stop(l.opts.Drain) })()
-			err := run(ctx, l.secure(c), handle)
-			if err != nil && !errors.Is(err, io.EOF) && ctx.Err() == nil {
+			err := l.run(ctx, l.secure(c), handle)
+			// Health checks and clients that exit hang up in either way.
+			hungUp := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
+			if err != nil && !hungUp && ctx.Err() == nil {
 				l.Complain(c.RemoteAddr().String(), err)
 			}
 		})
 	}
 }
 
-// Complain logs why a client was turned away, unless it has just logged others.
+// Complain counts a client that was turned away, and logs why without flooding the log.
 func (l *Listener) Complain(client string, err error) {
-	l.clientLog.Do(func() { l.opts.Logger.Warn("turned a client away", "client", client, "error", err) })
+	l.opts.Counters.BadInput.Add(1)
+	l.clientLog.Warn(l.opts.Logger, "turned a client away", "client", client, "error", err)
 }
 
-func run(ctx context.Context, c net.Conn, handle func(net.Conn) error) (err error) {
+func (l *Listener) run(ctx context.Context, c net.Conn, handle func(net.Conn) error) (err error) {
 	defer c.Close()
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
 		}
 	}()
+	if err := l.greet(ctx, c); err != nil {
+		return err
+	}
+	return handle(c)
+}
+
+func (l *Listener) greet(ctx context.Context, c net.Conn) error {
+	ctx, cancel := context.WithTimeout(ctx, StallTimeout)
+	defer cancel()
+	if l.opts.Admit != nil && !l.opts.Admit(ctx, c.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()) {
+		return errors.New("its address is not allowed")
+	}
 	if secured, ok := c.(*tls.Conn); ok {
-		ctx, cancel := context.WithTimeout(ctx, StallTimeout)
-		defer cancel()
 		if err := secured.HandshakeContext(ctx); err != nil {
 			return fmt.Errorf("TLS handshake: %w", err)
 		}
 	}
-	return handle(c)
+	return nil
 }
 
 func (l *Listener) secure(c *conn) net.Conn {
@@ -150,9 +164,7 @@ func (l *Listener) secure(c *conn) net.Conn {
 
 func (l *Listener) accept() (*conn, error) {
 	if len(l.slots) == cap(l.slots) {
-		l.acceptLog.Do(func() {
-			l.opts.Logger.Warn("too many connections: new clients wait", "limit", l.opts.MaxConns)
-		})
+		l.acceptLog.Warn(l.opts.Logger, "too many connections: new clients wait", "limit", l.opts.MaxConns)
 	}
 	select {
 	case l.slots <- struct{}{}:
@@ -167,17 +179,16 @@ func (l *Listener) accept() (*conn, error) {
 			return nil, err
 		case err != nil:
 			// Running out of descriptors or memory passes; the port must outlive it.
-			l.acceptLog.Do(func() { l.opts.Logger.Warn("cannot accept connections; retrying", "error", err) })
+			l.acceptLog.Warn(l.opts.Logger, "cannot accept connections; retrying", "error", err)
 			time.Sleep(acceptRetry)
-		case !l.admits(socket.RemoteAddr()):
-			l.Complain(socket.RemoteAddr().String(), errors.New("its address is not allowed"))
-			_ = socket.Close()
 		default:
-			return &conn{Conn: socket, release: sync.OnceFunc(func() { <-l.slots })}, nil
+			l.opts.Counters.ConnectionsOpened.Add(1)
+			return &conn{Conn: socket, release: sync.OnceFunc(l.release)}, nil
 		}
 	}
 }
 
-func (l *Listener) admits(client net.Addr) bool {
-	return l.opts.Admit == nil || l.opts.Admit(client.(*net.TCPAddr).AddrPort().Addr().Unmap())
+func (l *Listener) release() {
+	l.opts.Counters.ConnectionsClosed.Add(1)
+	<-l.slots
 }

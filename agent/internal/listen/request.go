@@ -31,7 +31,6 @@ var ErrStalled = errors.New("the request stalled half way")
 type Request struct {
 	ctx    context.Context
 	budget *Budget
-	claim  claim
 	buffer *[]byte
 	data   []byte
 
@@ -40,6 +39,7 @@ type Request struct {
 
 	mu       sync.Mutex // shared with the timer
 	pool     *pool
+	claim    *claim
 	watching bool
 	stalled  bool
 	arrived  int           // bytes in this interval
@@ -49,7 +49,7 @@ type Request struct {
 // NewRequest returns a Request that calls abort, from another goroutine, to
 // interrupt the reads of a stalled client. Waits for memory end with ctx.
 func (b *Budget) NewRequest(ctx context.Context, abort func()) *Request {
-	r := &Request{ctx: ctx, budget: b, abort: abort}
+	r := &Request{ctx: ctx, budget: b, abort: abort, claim: new(claim)}
 	r.timer = time.AfterFunc(time.Hour, r.checkPace)
 	r.timer.Stop()
 	return r
@@ -86,7 +86,7 @@ func (r *Request) checkPace() {
 	if r.arrived > 0 {
 		r.silent = 0
 	}
-	if r.silent >= StallTimeout || r.pool != nil && r.arrived < r.pool.contested(&r.claim)/paceShare {
+	if r.silent >= StallTimeout || r.pool != nil && r.arrived < r.pool.contested(r.claim)/paceShare {
 		r.stalled = true
 		r.abort()
 		return
@@ -95,14 +95,37 @@ func (r *Request) checkPace() {
 	r.timer.Reset(paceInterval)
 }
 
-// Expect says how large the request claims to be. Call it before Read or Charge.
-func (r *Request) Expect(size int) {
+// Expect says how large the request claims to be. Call it before Read or Charge,
+// and again whenever the claim grows.
+func (r *Request) Expect(size int) error {
+	switch large := &r.budget.large; {
+	case r.pool == nil && size <= smallRequest:
+		r.move(&r.budget.small, r.claim)
+	case r.pool == nil:
+		r.move(large, r.claim)
+	case r.pool != large && size > smallRequest:
+		next := new(claim)
+		err := r.await(large, next, cap(r.data))
+		r.pool.release(r.claim)
+		r.move(large, next)
+		return err
+	}
+	return nil
+}
+
+func (r *Request) move(p *pool, c *claim) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.pool = &r.budget.small
-	if size > smallRequest {
-		r.pool = &r.budget.large
+	r.pool, r.claim = p, c
+}
+
+// await takes memory with the clock stopped: the wait is not the client's fault.
+func (r *Request) await(p *pool, c *claim, n int) error {
+	if err := r.Received(nil); err != nil {
+		return err
 	}
+	defer r.Begin()
+	return p.take(r.ctx, c, n)
 }
 
 // Read appends n bytes from src. If src ends first, it keeps what came and
@@ -134,27 +157,23 @@ func (r *Request) Bytes() []byte { return r.data }
 
 // Charge waits until the budget has n more bytes for this request, such as for
 // its decoded form.
-func (r *Request) Charge(n int) error { return r.pool.take(r.ctx, &r.claim, n) }
+func (r *Request) Charge(n int) error { return r.pool.take(r.ctx, r.claim, n) }
 
 // Release gives the memory back and readies r for the next request.
 func (r *Request) Release() {
 	recycle(r.buffer)
 	r.buffer, r.data = nil, nil
 	if r.pool != nil {
-		r.pool.release(&r.claim)
+		r.pool.release(r.claim)
+		r.move(nil, r.claim)
 	}
 }
 
 func (r *Request) grow(end int) error {
 	class := bits.Len(uint(min(max(end, minBuffer), max(4*len(r.data), firstBuffer)) - 1))
-	// Time spent waiting for memory is not the client's fault.
-	if err := r.Received(nil); err != nil {
+	if err := r.await(r.pool, r.claim, 1<<class-cap(r.data)); err != nil {
 		return err
 	}
-	if err := r.Charge(1<<class - cap(r.data)); err != nil {
-		return err
-	}
-	r.Begin()
 	buffer, ok := buffers[class].Get().(*[]byte)
 	if !ok {
 		buffer = new(make([]byte, 0, 1<<class))

@@ -11,6 +11,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/spillwaylog/spillway/agent/component"
 	"github.com/spillwaylog/spillway/dualchannel"
 )
 
@@ -54,11 +55,12 @@ type ClientCodec interface {
 type Client struct {
 	Address        string
 	NewCodec       func() ClientCodec
-	TLS            *tls.Config   // nil for plain TCP
-	Layer          Layer         // may be nil
-	ConnectTimeout time.Duration // 0 means DefaultTimeout
-	RequestTimeout time.Duration // 0 means DefaultTimeout
-	MaxAge         time.Duration // of a connection; 0 means no limit
+	TLS            *tls.Config         // nil for plain TCP
+	Layer          Layer               // may be nil
+	ConnectTimeout time.Duration       // 0 means DefaultTimeout
+	RequestTimeout time.Duration       // 0 means DefaultTimeout
+	MaxAge         time.Duration       // of a connection; 0 means no limit
+	Counters       *component.Counters // of connections; may be nil
 
 	socket, conn net.Conn
 	opened       time.Time
@@ -87,6 +89,7 @@ func (c *Client) Close() error {
 		return nil
 	}
 	c.socket = nil
+	c.Counters.ConnectionsClosed.Add(1)
 	return socket.Close()
 }
 
@@ -117,7 +120,9 @@ func (c *Client) call(ctx context.Context, events []dualchannel.Event) error {
 		_ = c.Close()
 	}
 	if c.socket == nil {
+		c.Counters = cmp.Or(c.Counters, new(component.Counters))
 		if err := c.connect(ctx); err != nil {
+			c.Counters.ConnectionsFailed.Add(1)
 			return err
 		}
 	}
@@ -163,10 +168,15 @@ func (c *Client) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.socket, c.conn, c.opened = socket, socket, time.Now()
+	conn := socket
 	if c.Layer != nil {
-		c.conn = c.Layer(socket)
+		if conn, err = c.Layer(ctx, socket); err != nil {
+			_ = socket.Close()
+			return err
+		}
 	}
+	c.socket, c.conn, c.opened = socket, conn, time.Now()
+	c.Counters.ConnectionsOpened.Add(1)
 	c.in, c.codec = bufio.NewReader(c.conn), c.NewCodec()
 	return nil
 }

@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"net"
 
 	"github.com/spillwaylog/spillway/agent/internal/listen"
@@ -24,8 +26,8 @@ type ServerCodec interface {
 // The client is told OK if it returns nil, and FAILED otherwise.
 type Handler func(ctx context.Context, events []dualchannel.Event) error
 
-// A Layer wraps a connection, as compression does.
-type Layer func(net.Conn) net.Conn
+// A Layer wraps a new connection, as compression does, and gives up when ctx ends.
+type Layer func(ctx context.Context, conn net.Conn) (net.Conn, error)
 
 // A Server answers calls in one wire format.
 type Server struct {
@@ -38,14 +40,16 @@ type Server struct {
 func (s Server) Serve(ctx context.Context, l *listen.Listener) {
 	budget := listen.NewBudget()
 	l.Serve(ctx, func(socket net.Conn) error {
-		conn := socket
-		if s.Layer != nil {
-			conn = s.Layer(socket)
+		conn, err := s.wrap(ctx, socket)
+		if err != nil {
+			return err
 		}
 		in, codec := bufio.NewReader(conn), s.NewCodec()
 		request := budget.NewRequest(ctx, func() { _ = socket.SetDeadline(longAgo) })
 		for {
-			if _, err := in.Peek(1); err != nil {
+			if _, err := in.Peek(1); errors.Is(err, io.ErrUnexpectedEOF) {
+				return nil // Between calls, a compressed stream may end with no trailer.
+			} else if err != nil {
 				return err
 			}
 			stored, err := s.call(ctx, in, codec, request)
@@ -53,13 +57,20 @@ func (s Server) Serve(ctx context.Context, l *listen.Listener) {
 				return err
 			}
 			if _, err := conn.Write(codec.Reply(stored)); err != nil {
-				return errors.Join(errUnanswered, err)
+				return fmt.Errorf("it left before its answer, and may send those events again: %w", err)
 			}
 		}
 	})
 }
 
-var errUnanswered = errors.New("the client left before its answer, and may send those events again")
+func (s Server) wrap(ctx context.Context, socket net.Conn) (net.Conn, error) {
+	if s.Layer == nil {
+		return socket, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, listen.StallTimeout)
+	defer cancel()
+	return s.Layer(ctx, socket)
+}
 
 func (s Server) call(ctx context.Context, in *bufio.Reader, codec ServerCodec, request *listen.Request) (stored bool, err error) {
 	defer request.Release()

@@ -45,7 +45,9 @@ func (c *serverCodec) ReadCall(in *bufio.Reader, request *listen.Request) error 
 	if err := c.call.protocol.checkFirstByte(first[0]); err != nil {
 		return err
 	}
-	request.Expect(int(size))
+	if err := request.Expect(int(size)); err != nil {
+		return err
+	}
 	return request.Read(in, int(size))
 }
 

@@ -1,0 +1,100 @@
+// Package rpcparts makes a source and a sink of package rpc, with the keys that
+// Flume's Thrift and Avro components have in common.
+package rpcparts
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/internal/listen"
+	"github.com/spillwaylog/spillway/agent/internal/retry"
+	"github.com/spillwaylog/spillway/agent/internal/rpc"
+	"github.com/spillwaylog/spillway/agent/internal/tlsconf"
+)
+
+// A Source answers each call after one put.
+type Source struct {
+	Listen listen.Options
+	Server rpc.Server
+	// MaxPuts bounds the calls being stored at once; 0 means no bound.
+	MaxPuts int
+	// Prepare, if set, may adjust the fields once Listen.TLS is loaded.
+	Prepare func()
+
+	tls  *tlsconf.Server
+	stop context.CancelFunc
+	done chan struct{}
+}
+
+// NewSource reads the address and the TLS keys. The caller sets Server.NewCodec.
+func NewSource(env *component.Env, s *component.Settings) *Source {
+	s.Require("bind", "port")
+	address := Address(s, "bind", "")
+	s.Describef("%s", address)
+	return &Source{
+		Listen: listen.Options{Address: address, Logger: env.Logger, Counters: &env.Counters},
+		tls:    tlsconf.ReadServer(env, s),
+	}
+}
+
+// Address reads the key port, and a host with or without IPv6's brackets.
+func Address(s *component.Settings, hostKey, defaultHost string) string {
+	host := strings.Trim(s.Word(hostKey, defaultHost), "[]")
+	if _, err := netip.ParseAddr(host); err != nil && strings.ContainsAny(host, ":/ \t") {
+		s.Errorf(hostKey, "%q is not a host name or an IP address; the port has a key of its own", host)
+	}
+	return net.JoinHostPort(host, strconv.Itoa(s.Int("port", 0, 1, 65535)))
+}
+
+// Start binds the port.
+func (s *Source) Start(ctx context.Context, out component.Output) (err error) {
+	if s.Listen.TLS, err = s.tls.Load(); err != nil {
+		return err
+	}
+	if s.Prepare != nil {
+		s.Prepare()
+	}
+	listener, err := listen.TCP(s.Listen)
+	if err != nil {
+		return err
+	}
+	s.Server.Handle = s.handler(out)
+	ctx, s.stop = context.WithCancel(ctx)
+	s.done = make(chan struct{})
+	go func() {
+		defer close(s.done)
+		s.Server.Serve(ctx, listener)
+	}()
+	return nil
+}
+
+func (s *Source) handler(out component.Output) rpc.Handler {
+	var log retry.Throttle
+	puts := make(chan struct{}, s.MaxPuts)
+	return func(ctx context.Context, events []component.Event) error {
+		if s.MaxPuts > 0 {
+			puts <- struct{}{} // Needs no ctx: a stop ends the puts ahead of it.
+			defer func() { <-puts }()
+		}
+		err := out.Offer(ctx, events)
+		if err != nil && ctx.Err() == nil {
+			log.Warn(s.Listen.Logger, "answered FAILED; the client should send again", "error", err)
+		}
+		return err
+	}
+}
+
+// Stop frees the port and waits for the calls in flight to be answered.
+func (s *Source) Stop(ctx context.Context) error {
+	s.stop()
+	select {
+	case <-s.done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,39 @@
+// Package avro is the sink that sends to the Avro source of another agent.
+package avro
+
+import (
+	"net"
+
+	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/internal/flumeavro"
+	"github.com/spillwaylog/spillway/agent/internal/rpcparts"
+)
+
+// Sink is the type "avro".
+var Sink = component.SinkType{
+	Name:    "avro",
+	Aliases: []string{"org.apache.flume.sink.AvroSink"},
+	New:     newSink,
+}
+
+func newSink(env *component.Env, s *component.Settings) component.Sink {
+	sink := rpcparts.NewSink(env, s)
+	client := &sink.Client
+	client.NewCodec = flumeavro.ClientCodec
+	level := s.Int("compression-level", 6, 0, 9)
+	beforeTLS := s.Bool("compress-before-tls", false)
+	if !rpcparts.AvroDeflates(s) {
+		return sink
+	}
+	sink.Prepare = func() {
+		if client.TLS == nil || beforeTLS {
+			client.Layer = flumeavro.ClientDeflate(level, nil)
+			return
+		}
+		if client.TLS.ServerName == "" {
+			client.TLS.ServerName, _, _ = net.SplitHostPort(client.Address)
+		}
+		client.Layer, client.TLS = flumeavro.ClientDeflate(level, client.TLS), nil
+	}
+	return sink
+}
