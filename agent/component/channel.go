@@ -2,7 +2,8 @@ package component
 
 import (
 	"context"
-	"time"
+
+	"github.com/spillwaylog/spillway/dualchannel"
 )
 
 // A Channel holds events between sources and sinks. Many goroutines call it at
@@ -22,11 +23,7 @@ type Channel interface {
 
 // TakeOptions bound a take, as the fields of [BatchOptions] do. MaxEvents is at
 // least 1.
-type TakeOptions struct {
-	MaxEvents int
-	MaxBytes  int
-	Linger    time.Duration
-}
+type TakeOptions = dualchannel.TakeOptions
 
 // A Tx is a lease on events. The agent ends it with one Commit or one Rollback.
 type Tx interface {

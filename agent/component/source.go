@@ -2,8 +2,9 @@ package component
 
 import (
 	"context"
-	"errors"
 	"time"
+
+	"github.com/spillwaylog/spillway/dualchannel"
 )
 
 // A Source brings events into the agent. An event-driven source starts its own
@@ -65,18 +66,19 @@ type Receipt interface {
 }
 
 // MaxBatchBytes is the most that one put may hold, headers included.
-const MaxBatchBytes = 64 << 20
+const MaxBatchBytes = dualchannel.MaxBatchBytes
 
 // The errors of a put, to be tested with errors.Is.
 var (
 	// ErrFull means that there was no room in time. Trying again may work.
-	ErrFull = errors.New("channel is full")
-	// ErrTooLarge means that the batch is over MaxBatchBytes and will never fit.
-	ErrTooLarge = errors.New("batch is too large")
+	ErrFull = dualchannel.ErrFull
+	// ErrTooLarge means that the batch will never fit: it is over MaxBatchBytes, or
+	// over a channel's disk cap.
+	ErrTooLarge = dualchannel.ErrTooLarge
 	// ErrClosed means that the agent is stopping.
-	ErrClosed = errors.New("channel is closed")
+	ErrClosed = dualchannel.ErrClosed
 	// ErrInDoubt means that the events may or may not be delivered.
-	ErrInDoubt = errors.New("put is in doubt")
+	ErrInDoubt = dualchannel.ErrInDoubt
 )
 
 // A Gate stands between a source and its interceptors, and sees each put through

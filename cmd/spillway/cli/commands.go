@@ -11,6 +11,8 @@ import (
 func commands(registry component.Registry) []*cobra.Command {
 	return []*cobra.Command{
 		// Running an agent.
+		agentCommand(registry),
+		checkCommand(registry),
 
 		// Sending to one.
 

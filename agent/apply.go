@@ -1,0 +1,209 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/spillwaylog/spillway/agent/internal/deadletter"
+	"github.com/spillwaylog/spillway/dualchannel"
+)
+
+// How long each step of stopping may take. Together they stay below the ten
+// seconds after which container runtimes kill.
+const (
+	sourceGrace  = 2 * time.Second // to put what was read, while sinks still run
+	drainGrace   = time.Second     // for memory channels to deliver
+	deliverGrace = 2 * time.Second // for deliveries under way
+	stopGrace    = 2 * time.Second // for a component's Stop
+	lateGrace    = 500 * time.Millisecond
+)
+
+// apply makes the running pipeline the plan's. What fails to start is left out of
+// it, so that another apply, or takeDown, finds only what runs.
+func (a *Agent) apply(p *Plan) error {
+	kept := a.running.sharedWith(p)
+	gone := pipeline{
+		channels: without(a.running.channels, kept.channels),
+		sinks:    without(a.running.sinks, kept.sinks),
+		feeds:    without(a.running.feeds, kept.feeds),
+		sources:  without(a.running.sources, kept.sources),
+	}
+	if kept.dead == nil {
+		gone.dead = a.running.dead
+	}
+	err := a.takeDown(gone)
+	now := kept
+	if err == nil {
+		err = now.bringUp(p)
+	}
+	a.update(func() { a.running, a.ready = now, err == nil })
+	if err != nil {
+		return err
+	}
+	a.plan = p
+	orphans := findOrphans(p)
+	a.update(func() { a.orphans = orphans })
+	return nil
+}
+
+// sharedWith returns the running components that the plan has too, and puts them
+// into the plan in place of their unstarted twins.
+func (now pipeline) sharedWith(p *Plan) (kept pipeline) {
+	for i, planned := range p.channels {
+		if ch := find(now.channels, planned.name); ch != nil && ch.sameKeys(planned.part) {
+			p.channels[i], kept.channels = ch, append(kept.channels, ch)
+		}
+	}
+	for i, planned := range p.sinks {
+		if k := find(now.sinks, planned.name); k != nil && k.sameKeys(planned.part) {
+			p.sinks[i], kept.sinks = k, append(kept.sinks, k)
+		}
+	}
+	sameDeadLetters := now.deadSpec == p.deadLetters
+	if sameDeadLetters {
+		kept.dead, kept.deadSpec = now.dead, now.deadSpec
+	}
+	for i, planned := range p.feeds {
+		planned.channel = find(p.channels, planned.channel.name)
+		for j, k := range planned.sinks {
+			planned.sinks[j] = find(p.sinks, k.name)
+		}
+		if j := slices.IndexFunc(now.feeds, planned.sameAs); j >= 0 && sameDeadLetters {
+			p.feeds[i], kept.feeds = now.feeds[j], append(kept.feeds, now.feeds[j])
+		}
+	}
+	for i, planned := range p.sources {
+		for j, ch := range planned.channels {
+			planned.channels[j] = find(p.channels, ch.name)
+		}
+		src := find(now.sources, planned.name)
+		if src != nil && src.sameKeys(planned.part) && slices.Equal(src.channels, planned.channels) && (sameDeadLetters || !src.selector.MayNotMatch()) {
+			p.sources[i], kept.sources = src, append(kept.sources, src)
+		}
+	}
+	return kept
+}
+
+// bringUp starts what the plan has and the pipeline lacks, from the channels
+// outward. Sources come last, so that nothing is accepted unless the rest runs.
+func (now *pipeline) bringUp(p *Plan) (err error) {
+	if now.channels, err = startMissing(p.channels, now.channels, (*channel).start); err != nil {
+		return err
+	}
+	if now.dead == nil {
+		if now.dead, err = deadletter.Open(p.deadLetters.folder, p.deadLetters.diskBytes, p.options.Logger); err != nil {
+			return err
+		}
+		now.deadSpec = p.deadLetters
+	}
+	if now.sinks, err = startMissing(p.sinks, now.sinks, (*sink).start); err != nil {
+		return err
+	}
+	for _, f := range without(p.feeds, now.feeds) {
+		f.start(now.dead)
+	}
+	now.feeds = p.feeds
+	now.sources, err = startMissing(p.sources, now.sources, func(src *source) error { return src.start(now.dead) })
+	return err
+}
+
+// startMissing returns those of the planned that run once it has tried to start each.
+func startMissing[T comparable](planned, running []T, start func(T) error) ([]T, error) {
+	var errs []error
+	now := slices.DeleteFunc(slices.Clone(planned), func(one T) bool {
+		if slices.Contains(running, one) {
+			return false
+		}
+		err := start(one)
+		errs = append(errs, err)
+		return err != nil
+	})
+	return now, errors.Join(errs...)
+}
+
+// takeDown stops components in the direction that events flow.
+func (a *Agent) takeDown(gone pipeline) error {
+	// A source may be waiting for a receipt that a memory channel completes only by
+	// saving its events. So sources have until their channels have closed, or they
+	// could not record their positions, and would repeat those events.
+	patience, losePatience := context.WithCancel(context.Background())
+	defer losePatience()
+	sourcesDone := each(gone.sources, func(src *source) { src.stop(patience) })
+	await(sourcesDone, sourceGrace)
+
+	drain(gone)
+	<-each(gone.feeds, func(f *feed) { f.runner.Stop(deliverGrace) })
+	sinksDone := each(gone.sinks, func(k *sink) { within(stopGrace, k.part, k.stop) })
+
+	var errs []error
+	var mu sync.Mutex
+	<-each(gone.channels, func(ch *channel) {
+		err := ch.stop()
+		mu.Lock()
+		defer mu.Unlock()
+		errs = append(errs, err)
+	})
+	if gone.dead != nil {
+		errs = append(errs, gone.dead.Close())
+	}
+
+	await(sourcesDone, lateGrace)
+	losePatience()
+	if !await(sourcesDone, stopGrace) {
+		a.options.Logger.Warn("a source did not stop in time, and is left behind")
+	}
+	<-sinksDone
+	return errors.Join(errs...)
+}
+
+// drain waits briefly for memory channels that are about to close to deliver what
+// they hold: their users asked to be spared the disk.
+func drain(gone pipeline) {
+	delivering := func(f *feed) bool {
+		ch := f.channel
+		return ch.isLocal() && ch.options.Durability == dualchannel.MemoryOnly && slices.Contains(gone.channels, ch) &&
+			ch.local.Stats().Queued > 0 && !f.failing()
+	}
+	for deadline := time.Now().Add(drainGrace); slices.ContainsFunc(gone.feeds, delivering) && time.Now().Before(deadline); {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+// within runs a component's stop with a deadline, and leaves it behind if it ignores that.
+func within(grace time.Duration, of *part, stop func(context.Context)) {
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	if !await(each([]context.Context{ctx}, stop), grace+lateGrace) {
+		of.env.Logger.Warn("did not stop in time, and is left behind")
+	}
+}
+
+// each runs do on all items at once, and returns a channel that closes when all have returned.
+func each[T any](items []T, do func(T)) <-chan struct{} {
+	var running sync.WaitGroup
+	for _, item := range items {
+		running.Go(func() { do(item) })
+	}
+	done := make(chan struct{})
+	go func() {
+		running.Wait()
+		close(done)
+	}()
+	return done
+}
+
+func await(done <-chan struct{}, limit time.Duration) bool {
+	select {
+	case <-done:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}
+
+func without[T comparable](all, some []T) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(one T) bool { return slices.Contains(some, one) })
+}

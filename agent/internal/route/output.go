@@ -1,0 +1,229 @@
+// Package route carries a source's events through its interceptors and its
+// selector into channels.
+package route
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/internal/deadletter"
+	"github.com/spillwaylog/spillway/agent/internal/guard"
+	"github.com/spillwaylog/spillway/agent/internal/retry"
+	"github.com/spillwaylog/spillway/dualchannel"
+)
+
+// A Target is one of a source's channels.
+type Target struct {
+	Name string
+	// Local is set for the agent's own channels, which can reserve room and give
+	// receipts, and Custom for any other.
+	Local     *dualchannel.Channel
+	Custom    component.Channel
+	KeepAlive time.Duration
+	// Attempts counts the events offered to the channel by all sources.
+	Attempts *atomic.Int64
+}
+
+// Config is what an Output is made of.
+type Config struct {
+	Source       string
+	Interceptors []component.Interceptor
+	Selector     *Selector
+	Targets      []Target
+	DeadLetters  *deadletter.Box
+	Health       *guard.Health
+}
+
+// Counters count events, unless they say batches.
+type Counters struct {
+	Received, ReceivedBatches atomic.Int64
+	Accepted, AcceptedBatches atomic.Int64
+	Refused, RefusedBatches   atomic.Int64
+	Filtered                  atomic.Int64 // accepted, and dropped by an interceptor
+	OptionalMissed            atomic.Int64 // copies that an optional channel had no room for
+}
+
+// An Output is the component.Output of one source.
+type Output struct {
+	Counters Counters
+
+	config    Config
+	life      context.Context      // bounds the wait for safety
+	only      *dualchannel.Channel // set if every event goes to this channel alone
+	keepAlive time.Duration
+	unmatched *dualchannel.Channel
+	missedAt  []atomic.Pointer[time.Time] // by target: when an optional put last failed; nil once one works
+	missLines retry.Throttle
+	scratch   sync.Pool
+
+	publishing sync.Mutex
+	latest     map[*dualchannel.Channel]dualchannel.Receipt // of this source's last PutAsync into each
+}
+
+// New returns an Output that works until life ends.
+func New(life context.Context, config Config) (*Output, error) {
+	o := &Output{
+		config:    config,
+		life:      life,
+		keepAlive: config.Targets[0].KeepAlive,
+		missedAt:  make([]atomic.Pointer[time.Time], len(config.Targets)),
+		latest:    map[*dualchannel.Channel]dualchannel.Receipt{},
+	}
+	o.scratch.New = func() any { return newScratch(len(config.Targets)) }
+	for _, target := range config.Targets {
+		o.keepAlive = min(o.keepAlive, target.KeepAlive)
+	}
+	if sel := config.Selector; len(config.Targets) == 1 && sel.Type == replicating && len(sel.fallback.optional) == 0 {
+		o.only = config.Targets[0].Local
+	}
+	var err error
+	if config.Selector.MayNotMatch() {
+		o.unmatched, err = config.DeadLetters.Channel(deadletter.Unmatched)
+	}
+	return o, err
+}
+
+// A manner is how one put behaves.
+type manner struct {
+	insist  bool // try again when a channel refuses instead of waiting
+	receipt bool // the caller follows the put with a receipt
+}
+
+// Put implements component.Output.
+func (o *Output) Put(ctx context.Context, events []component.Event) error {
+	_, err := o.put(ctx, events, manner{insist: true})
+	return err
+}
+
+// Offer implements component.Output.
+func (o *Output) Offer(ctx context.Context, events []component.Event) error {
+	ctx, cancel := context.WithTimeout(ctx, o.keepAlive)
+	defer cancel()
+	_, err := o.put(ctx, events, manner{})
+	return err
+}
+
+// PutAsync implements component.Output.
+func (o *Output) PutAsync(ctx context.Context, events []component.Event) (component.Receipt, error) {
+	r, err := o.put(ctx, events, manner{insist: true, receipt: true})
+	switch {
+	case err != nil:
+		return nil, err
+	case r.others == nil:
+		return r.first, nil
+	}
+	return r, nil
+}
+
+func (o *Output) put(ctx context.Context, events []component.Event, how manner) (receipts, error) {
+	c, n := &o.Counters, int64(len(events))
+	c.Received.Add(n)
+	c.ReceivedBatches.Add(1)
+	r, kept, err := o.store(ctx, events, how)
+	if err == nil && !how.receipt {
+		err = r.Accepted(o.life)
+	}
+	if err != nil {
+		c.Refused.Add(n)
+		c.RefusedBatches.Add(1)
+		if !errors.Is(err, context.Canceled) && !errors.Is(err, component.ErrClosed) {
+			o.config.Health.Failed("events were turned away", err)
+		}
+		return r, err
+	}
+	c.Accepted.Add(n)
+	c.AcceptedBatches.Add(1)
+	if dropped := n - int64(kept); dropped > 0 {
+		c.Filtered.Add(dropped)
+	}
+	o.config.Health.Worked("events are accepted again")
+	return r, nil
+}
+
+// store publishes the events, and says how many of them the interceptors kept.
+func (o *Output) store(ctx context.Context, events []component.Event, how manner) (r receipts, kept int, err error) {
+	if o.life.Err() != nil {
+		return r, 0, component.ErrClosed
+	}
+	var s *scratch
+	if o.only == nil || len(o.config.Interceptors) > 0 {
+		s = o.scratch.Get().(*scratch)
+		defer o.release(s)
+		if events, err = o.intercept(s, events); err != nil {
+			return r, 0, err
+		}
+	}
+	if o.only == nil {
+		r, err = o.fanOut(ctx, s, events, how)
+		return r, len(events), err
+	}
+	o.config.Targets[0].Attempts.Add(int64(len(events)))
+	err = persist(ctx, how, func() (err error) {
+		r.first, err = o.only.PutAsync(ctx, events...) // with no events, a receipt for the earlier puts
+		return err
+	})
+	return r, len(events), err
+}
+
+func (o *Output) intercept(s *scratch, events []component.Event) ([]component.Event, error) {
+	if len(o.config.Interceptors) == 0 {
+		return events, nil
+	}
+	s.copied = append(s.copied, events...)
+	events = s.copied
+	err := guard.Call(func() error {
+		for _, interceptor := range o.config.Interceptors {
+			if len(events) > 0 {
+				events = interceptor.Intercept(events)
+			}
+		}
+		return nil
+	})
+	return events, err
+}
+
+// persist calls put, and again for as long as it should wait for a channel that will not wait itself.
+func persist(ctx context.Context, how manner, put func() error) error {
+	pause := retry.Backoff{Min: time.Millisecond, Max: 100 * time.Millisecond}
+	for {
+		err := put()
+		if err == nil || !how.insist || !errors.Is(err, component.ErrFull) {
+			return err
+		}
+		if ended := pause.Wait(ctx); ended != nil {
+			if errors.Is(err, ended) {
+				return err
+			}
+			return errors.Join(err, ended)
+		}
+	}
+}
+
+// receipts is the receipt of a put into any number of channels.
+type receipts struct {
+	first  dualchannel.Receipt
+	others []dualchannel.Receipt
+}
+
+func (r receipts) Wait(ctx context.Context) error { return r.await(ctx, dualchannel.Receipt.Wait) }
+
+func (r receipts) Accepted(ctx context.Context) error {
+	return r.await(ctx, dualchannel.Receipt.Accepted)
+}
+
+func (r receipts) await(ctx context.Context, wait func(dualchannel.Receipt, context.Context) error) error {
+	err := wait(r.first, ctx)
+	for i := 0; err == nil && i < len(r.others); i++ {
+		err = wait(r.others[i], ctx)
+	}
+	return err
+}
+
+func (r receipts) Safe() bool {
+	return r.first.Safe() && !slices.ContainsFunc(r.others, func(one dualchannel.Receipt) bool { return !one.Safe() })
+}

@@ -1,0 +1,173 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/config"
+	"github.com/spillwaylog/spillway/agent/internal/guard"
+	"github.com/spillwaylog/spillway/agent/internal/suggest"
+)
+
+// A part is what every configured thing has: a name, keys and surroundings.
+type part struct {
+	path        string // as in "sinks.k1"
+	name        string
+	kind        string // source, channel, sink or interceptor
+	typeName    string
+	description string
+	entries     map[string]config.Entry
+	settings    *component.Settings
+	env         *component.Env
+	health      *guard.Health
+
+	startedAt time.Time
+	cancel    context.CancelFunc // ends the context that Start was given
+}
+
+func (p *Plan) newPart(path, name string, entries map[string]config.Entry) *part {
+	values := map[string]string{}
+	for key, entry := range entries {
+		values[key] = entry.Value
+	}
+	part := &part{path: path, name: name, entries: entries, settings: component.NewSettings(values)}
+	p.pending = append(p.pending, part)
+	return part
+}
+
+// equip gives a part that is a component its surroundings.
+func (p *Plan) equip(part *part, kind string) {
+	part.kind = kind
+	log := p.options.Logger.With(kind, part.name)
+	part.env = &component.Env{Agent: p.config.Name, Name: part.name, Logger: log, StateDir: p.inHome("state"), Properties: p.config.Properties}
+	part.health = &guard.Health{Log: log, Redact: part.settings.Redact}
+}
+
+// build makes the component that a part's "type" names. If it cannot, it says why
+// and reports false. Types that the agent makes itself are given for the message.
+func build[C any](p *Plan, part *part, own ...string) (c C, ok bool) {
+	s := part.settings
+	name := s.Word("type", "")
+	t, found := component.Find[C](p.options.Registry, name)
+	switch {
+	case !s.Require("type"):
+	case !found:
+		known := slices.Clone(own)
+		for _, t := range component.Types[C](p.options.Registry) {
+			known = append(known, t.Name)
+		}
+		slices.Sort(known)
+		s.Errorf("type", "%s", unknownType(part.kind, name, slices.Compact(known)))
+	default:
+		part.typeName = t.Name
+		if c, ok = construct(part, t); ok && any(c) == nil && !s.Failed() {
+			s.Errorf("type", "%s built nothing", name)
+		}
+		return c, ok && any(c) != nil
+	}
+	s.Ignore("*") // with no type to judge them by, the other keys are not worth a line each
+	return c, false
+}
+
+func construct[C any](part *part, t component.Type[C]) (c C, ok bool) {
+	err := guard.Call(func() error {
+		c = t.New(part.env, part.settings)
+		return nil
+	})
+	if err != nil {
+		part.settings.Errorf("type", "%v", err)
+	}
+	return c, err == nil
+}
+
+func unknownType(kind, name string, known []string) string {
+	if hint := suggest.Hint(name, known); hint != "" {
+		return fmt.Sprintf("there is no %s type %q%s", kind, name, hint)
+	}
+	cause := fmt.Sprintf("there is no %s type %q", kind, name)
+	if strings.Contains(name, ".") {
+		cause = fmt.Sprintf("%q is a Java class, which Spillway cannot load", name)
+	}
+	forward := "write it in Go and register it under that name (docs/writing-a-component.md)"
+	if kind == "source" || kind == "sink" {
+		forward += ", or keep this " + kind + " in a Flume agent and link the two over Avro"
+	}
+	return fmt.Sprintf("%s; %s. Built in: %s", cause, forward, strings.Join(known, ", "))
+}
+
+// sameKeys reports whether two parts were configured alike.
+func (part *part) sameKeys(other *part) bool {
+	return maps.EqualFunc(part.entries, other.entries, func(a, b config.Entry) bool { return a.Value == b.Value })
+}
+
+// begin returns the context for the component's Start.
+func (part *part) begin() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	part.startedAt, part.cancel = time.Now(), cancel
+	return ctx
+}
+
+// call runs one of the component's methods, and puts its name on any error.
+func (part *part) call(method func() error) error {
+	if err := guard.Call(method); err != nil {
+		return fmt.Errorf("%s %s: %w", part.kind, part.name, part.health.Redacted(err))
+	}
+	return nil
+}
+
+// startOptional starts c if it is a component.Starter.
+func startOptional[C any](part *part, c C) error {
+	ctx := part.begin()
+	starter, ok := any(c).(component.Starter)
+	if !ok {
+		return nil
+	}
+	err := part.call(func() error { return starter.Start(ctx) })
+	if err != nil {
+		part.cancel()
+	}
+	return err
+}
+
+// stopOptional stops c if it is a component.Stopper.
+func stopOptional[C any](ctx context.Context, part *part, c C) {
+	part.cancel()
+	if stopper, ok := any(c).(component.Stopper); ok {
+		part.stopWith(ctx, stopper)
+	}
+}
+
+// stopWith only logs a failure: what a component has not finished stays in its channel.
+func (part *part) stopWith(ctx context.Context, stopper component.Stopper) {
+	if err := guard.Call(func() error { return stopper.Stop(ctx) }); err != nil {
+		part.env.Logger.Warn("did not stop cleanly", "error", part.health.Redacted(err))
+	}
+}
+
+func (part *part) label() string { return part.name }
+
+type labelled interface {
+	comparable
+	label() string
+}
+
+// find returns the one with that name, or nil.
+func find[T labelled](all []T, name string) (found T) {
+	if i := slices.IndexFunc(all, func(one T) bool { return one.label() == name }); i >= 0 {
+		return all[i]
+	}
+	return found
+}
+
+func namesOf[T labelled](all []T) []string {
+	names := make([]string, len(all))
+	for i, one := range all {
+		names[i] = one.label()
+	}
+	return names
+}

@@ -1,0 +1,210 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/config"
+	"github.com/spillwaylog/spillway/agent/internal/suggest"
+)
+
+// A Plan is a checked configuration: its components are built, and none is started.
+type Plan struct {
+	// Problems holds all that is wrong with it, in the order of its lines.
+	Problems []config.Problem
+
+	config    *config.Agent
+	options   Options
+	home      string
+	homeError error
+	sections  map[string]map[string]config.Entry // by "sinks.k1", then by the rest of the key
+	listed    map[string]bool                    // sections that a list names
+	pending   []*part                            // whose settings are still being read
+
+	channels    []*channel
+	sources     []*source
+	sinks       []*sink
+	feeds       []*feed
+	deadLetters deadLetterLimits
+}
+
+type deadLetterLimits struct {
+	folder    string
+	diskBytes int64
+}
+
+// The lists that name an agent's components.
+const (
+	sourceList  = "sources"
+	channelList = "channels"
+	sinkList    = "sinks"
+	groupList   = "sinkgroups"
+)
+
+// Check validates a configuration without touching the network or the disk.
+func Check(cfg *config.Agent, opts Options) *Plan {
+	p := &Plan{config: cfg, options: opts.withDefaults(), Problems: slices.Clone(cfg.Problems), listed: map[string]bool{}}
+	p.home, p.homeError = Folder(p.options.DataDir, cfg)
+	top := p.newPart("", "", p.split())
+	top.settings.Ignore("configfilters*") // read along with the file
+
+	p.readDeadLetters(top.settings.Sub("deadLetters"))
+	for _, part := range p.list(top, channelList) {
+		p.readChannel(part)
+	}
+	for _, part := range p.list(top, sourceList) {
+		p.readSource(part)
+	}
+	for _, part := range p.list(top, sinkList) {
+		p.readSink(part)
+	}
+	p.readFeeds(p.list(top, groupList))
+	p.checkFlow(top)
+
+	for _, part := range p.pending {
+		p.collect(part)
+	}
+	for section, entries := range p.sections {
+		if list, name, _ := strings.Cut(section, "."); !p.listed[section] {
+			p.Problems = append(p.Problems, config.Problem{
+				Position: firstLine(entries), Key: cfg.Name + "." + section, Warning: true,
+				Message: "does not run, as " + cfg.Name + "." + list + " does not list it" + suggest.Hint(name, top.settings.List(list)),
+			})
+		}
+	}
+	slices.SortStableFunc(p.Problems, func(a, b config.Problem) int {
+		return cmp.Or(comparePositions(a.Position, b.Position), cmp.Compare(a.Key, b.Key))
+	})
+	return p
+}
+
+// Err returns the problems that keep the agent from starting, one a line, or nil.
+func (p *Plan) Err() error {
+	var errs []error
+	for _, problem := range p.Problems {
+		if !problem.Warning {
+			errs = append(errs, errors.New(problem.String()))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// split sorts the keys into sections, and returns those of no component.
+func (p *Plan) split() map[string]config.Entry {
+	p.sections = map[string]map[string]config.Entry{}
+	rest := map[string]config.Entry{}
+	for key, entry := range p.config.Entries {
+		words := strings.SplitN(key, ".", 3)
+		if len(words) < 3 || !slices.Contains([]string{sourceList, channelList, sinkList, groupList}, words[0]) {
+			rest[key] = entry
+			continue
+		}
+		section := words[0] + "." + words[1]
+		if p.sections[section] == nil {
+			p.sections[section] = map[string]config.Entry{}
+		}
+		p.sections[section][words[2]] = entry
+	}
+	return rest
+}
+
+// list returns a part for each name in one of the agent's lists.
+func (p *Plan) list(top *part, list string) []*part {
+	var parts []*part
+	for _, name := range top.settings.List(list) {
+		section := list + "." + name
+		switch {
+		case p.listed[section]:
+		case strings.Contains(name, "."):
+			top.settings.Errorf(list, "the name %q cannot hold a dot", name)
+		case p.sections[section] == nil:
+			top.settings.Warnf(list, "%q is listed but has no keys, and is left out", name)
+		default:
+			p.listed[section] = true
+			parts = append(parts, p.newPart(section, name, p.sections[section]))
+		}
+	}
+	return parts
+}
+
+// collect turns what a part's settings found into problems with lines.
+func (p *Plan) collect(part *part) {
+	report := part.settings.Report()
+	part.description = report.Description
+	whole := func(key string) string {
+		return strings.Join(slices.DeleteFunc([]string{p.config.Name, part.path, key}, func(s string) bool { return s == "" }), ".")
+	}
+	unreadable := map[string]bool{}
+	for key, entry := range part.entries {
+		for _, problem := range entry.Problems {
+			problem.Key = whole(key)
+			p.Problems = append(p.Problems, problem)
+			unreadable[key] = unreadable[key] || !problem.Warning
+		}
+	}
+	for _, problem := range report.Problems {
+		entry, ok := part.entries[problem.Key]
+		if !ok {
+			entry.Position = firstLine(part.entries)
+		}
+		if !unreadable[problem.Key] { // what is made of such a value is beside the point
+			p.Problems = append(p.Problems, config.Problem{Position: entry.Position, Key: whole(problem.Key), Message: problem.Message, Warning: problem.Warning})
+		}
+	}
+}
+
+func firstLine(entries map[string]config.Entry) config.Position {
+	if len(entries) == 0 {
+		return config.Position{}
+	}
+	byPosition := func(a, b config.Entry) int { return comparePositions(a.Position, b.Position) }
+	return slices.MinFunc(slices.Collect(maps.Values(entries)), byPosition).Position
+}
+
+func comparePositions(a, b config.Position) int {
+	return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
+}
+
+func (p *Plan) readDeadLetters(s *component.Settings) {
+	p.deadLetters = deadLetterLimits{folder: readFolder(s, "dataDir", p.inHome("dead-letters")), diskBytes: readDiskCapacity(s, 256<<20)}
+}
+
+// checkFlow looks for events that would have no way out.
+func (p *Plan) checkFlow(top *part) {
+	if len(p.channels) == 0 {
+		top.settings.Errorf(channelList, "the agent has no channel")
+	}
+	if p.homeError != nil {
+		top.settings.Errorf("", "%v", p.homeError)
+	}
+	meantToHaveSinks := top.settings.Has(sinkList)
+	for section := range p.sections {
+		meantToHaveSinks = meantToHaveSinks || strings.HasPrefix(section, sinkList+".")
+	}
+	// A sink with no channel has its own error, and may be the one that is missing here.
+	sinkAstray := slices.ContainsFunc(p.sinks, func(s *sink) bool { return s.channel == nil })
+	for _, ch := range p.channels {
+		switch {
+		case ch.drained || !ch.isLocal() || sinkAstray:
+		case ch.fed && meantToHaveSinks:
+			ch.settings.Errorf("", "no sink takes from this channel, so it would fill and stop its sources; list a sink with channel = %s", ch.name)
+		default:
+			ch.settings.Warnf("", "no sink takes from this channel")
+		}
+	}
+}
+
+// channelNamed returns the channel that a key of a source or sink refers to, or nil.
+func (p *Plan) channelNamed(s *component.Settings, key, name string) *channel {
+	if ch := find(p.channels, name); ch != nil {
+		return ch
+	}
+	names := namesOf(p.channels)
+	s.Errorf(key, "there is no channel %q; those listed in %s.channels and configured are: %s%s",
+		name, p.config.Name, cmp.Or(strings.Join(names, " "), "none"), suggest.Hint(name, names))
+	return nil
+}

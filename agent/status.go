@@ -1,0 +1,224 @@
+package agent
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/internal/deadletter"
+	"github.com/spillwaylog/spillway/agent/internal/guard"
+	"github.com/spillwaylog/spillway/dualchannel"
+)
+
+// Status is a snapshot of an agent. It holds no event and no secret. A component's
+// counters count events unless they say batches, and start again when it restarts.
+type Status struct {
+	Name      string
+	StartedAt time.Time
+	// Ready is set while every configured component runs. A sink whose
+	// destination is down still runs.
+	Ready       bool
+	Reloads     ReloadStatus
+	Sources     []SourceStatus
+	Channels    []ChannelStatus
+	Sinks       []SinkStatus
+	DeadLetters DeadLetterStatus
+	// Orphans are as found at the start or at the last reload.
+	Orphans []Orphan
+}
+
+// ReloadStatus counts reloads. At and Error are those of the last.
+type ReloadStatus struct {
+	Succeeded, Failed int64
+	At                time.Time
+	Error             string
+}
+
+// ComponentStatus is what all components have in common.
+type ComponentStatus struct {
+	Name, Type string
+	// Description is a few words, such as an address or a folder.
+	Description string
+	StartedAt   time.Time
+	// FailingSince is zero while all is well. LastError outlasts the failure.
+	FailingSince time.Time
+	LastError    string
+	LastErrorAt  time.Time
+
+	ConnectionsOpened, ConnectionsClosed, ConnectionsFailed int64
+}
+
+// SourceStatus describes a source.
+type SourceStatus struct {
+	ComponentStatus
+	Interceptors []string // their types
+	Selector     string
+	Channels     []string
+
+	// Received is Accepted, plus Refused, plus what is being put.
+	Received, Accepted, Refused                      int64
+	ReceivedBatches, AcceptedBatches, RefusedBatches int64
+	// Filtered is the part of Accepted that interceptors dropped.
+	Filtered int64
+	// OptionalMissed counts copies for which an optional channel had no room.
+	OptionalMissed int64
+	// Duplicates were acknowledged and dropped before they counted as Received.
+	Duplicates int64
+	// BadInput counts requests, messages and files that could not be read.
+	BadInput int64
+}
+
+// ChannelStatus describes a channel.
+type ChannelStatus struct {
+	ComponentStatus
+	// Folder is empty for a custom channel, of whose Stats only Accepted, Delivered
+	// and, if it tells, Queued are filled in.
+	Folder string
+	// Capacity is the limit in events, or zero if there is none.
+	Capacity    int64
+	PutAttempts int64
+	Stats       dualchannel.Stats
+}
+
+// SinkStatus describes a sink.
+type SinkStatus struct {
+	ComponentStatus
+	Channel string
+	// Group and Processor are empty for a sink on its own.
+	Group, Processor string
+	RateLimit        int
+
+	// Refused events went to the dead letters, and are not part of Delivered.
+	Attempted, Delivered, Refused            int64
+	FullBatches, ShortBatches, FailedBatches int64
+	TakeFailures                             int64
+	LastDelivery                             time.Time
+	// BusySince is when the delivery under way began, or zero.
+	BusySince time.Time
+}
+
+// DeadLetterStatus describes the two dead-letter channels. Unmatched.Dropped
+// counts the events that aged out.
+type DeadLetterStatus struct {
+	RefusedFolder, UnmatchedFolder string
+	Refused, Unmatched             dualchannel.Stats
+	Causes                         []DeadLetterCause
+}
+
+// A DeadLetterCause counts the events that one source or sink gave up for one reason.
+type DeadLetterCause struct {
+	From, Reason string
+	Events       int64
+}
+
+// Status returns the agent's state. It does not wait for a reload, and after Stop
+// it gives the final counts.
+func (a *Agent) Status() Status {
+	a.mu.Lock()
+	now := a.running
+	status := Status{Name: a.name, StartedAt: a.startedAt, Ready: a.ready, Reloads: a.reloads, Orphans: slices.Clone(a.orphans)}
+	a.mu.Unlock()
+
+	for _, src := range now.sources {
+		status.Sources = append(status.Sources, src.status())
+	}
+	for _, ch := range now.channels {
+		status.Channels = append(status.Channels, ch.status())
+	}
+	for _, f := range now.feeds {
+		for _, k := range f.sinks {
+			status.Sinks = append(status.Sinks, k.status(f))
+		}
+	}
+	if now.dead != nil {
+		status.DeadLetters = deadLetterStatus(now.dead)
+	}
+	return status
+}
+
+func (part *part) status(healths ...*guard.Health) ComponentStatus {
+	c := &part.env.Counters
+	s := ComponentStatus{
+		Name: part.name, Type: part.typeName, Description: part.description, StartedAt: part.startedAt,
+		ConnectionsOpened: c.ConnectionsOpened.Load(), ConnectionsClosed: c.ConnectionsClosed.Load(), ConnectionsFailed: c.ConnectionsFailed.Load(),
+	}
+	for _, health := range healths {
+		if since := health.FailingSince(); !since.IsZero() {
+			s.FailingSince = since
+		}
+		if text, at := health.LastError(); at.After(s.LastErrorAt) {
+			s.LastError, s.LastErrorAt = text, at
+		}
+	}
+	return s
+}
+
+func (src *source) status() SourceStatus {
+	c := &src.output.Counters
+	return SourceStatus{
+		ComponentStatus: src.part.status(src.health, src.polled),
+		Interceptors:    src.interceptorTypes(), Selector: src.selector.Type, Channels: namesOf(src.channels),
+		Accepted: c.Accepted.Load(), Refused: c.Refused.Load(), Received: c.Received.Load(),
+		AcceptedBatches: c.AcceptedBatches.Load(), RefusedBatches: c.RefusedBatches.Load(), ReceivedBatches: c.ReceivedBatches.Load(),
+		Filtered: c.Filtered.Load(), OptionalMissed: c.OptionalMissed.Load(),
+		Duplicates: src.env.Counters.Duplicates.Load(), BadInput: src.env.Counters.BadInput.Load(),
+	}
+}
+
+func (src *source) interceptorTypes() []string {
+	var types []string
+	for _, i := range src.interceptors {
+		types = append(types, i.typeName)
+	}
+	return types
+}
+
+func (ch *channel) status() ChannelStatus {
+	s := ChannelStatus{ComponentStatus: ch.part.status(), Folder: ch.folder, Capacity: ch.options.MaxEvents, PutAttempts: ch.attempts.Load()}
+	if ch.isLocal() {
+		if s.Stats = ch.local.Stats(); s.Stats.DiskError != nil {
+			s.LastError, s.LastErrorAt = s.Stats.DiskError.Error(), time.Now()
+		}
+		return s
+	}
+	s.Stats.Accepted, s.Stats.Delivered = ch.custom.accepted.Load(), ch.custom.delivered.Load()
+	if backlogger, ok := ch.custom.channel.(component.Backlogger); ok {
+		if err := guard.Call(func() error { s.Stats.Queued = backlogger.Backlog(); return nil }); err != nil {
+			s.LastError, s.LastErrorAt = ch.health.Redacted(err).Error(), time.Now()
+		}
+	}
+	return s
+}
+
+func (k *sink) status(f *feed) SinkStatus {
+	c := &k.delivery.Counters
+	return SinkStatus{
+		ComponentStatus: k.part.status(k.health),
+		Channel:         f.channel.name, Group: f.group, Processor: f.policy.Type, RateLimit: k.rateLimit,
+		Delivered: c.Delivered.Load(), Refused: c.Refused.Load(), Attempted: c.Attempted.Load(),
+		FullBatches: c.FullBatches.Load(), ShortBatches: c.ShortBatches.Load(), FailedBatches: c.FailedBatches.Load(),
+		TakeFailures: c.TakeFailures.Load(), LastDelivery: timeOf(c.LastDelivery.Load()), BusySince: timeOf(c.BusySince.Load()),
+	}
+}
+
+func timeOf(unixNano int64) time.Time {
+	if unixNano == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, unixNano)
+}
+
+func deadLetterStatus(box *deadletter.Box) DeadLetterStatus {
+	s := DeadLetterStatus{
+		RefusedFolder: box.Folder(deadletter.Refused), Refused: box.Stats(deadletter.Refused),
+		UnmatchedFolder: box.Folder(deadletter.Unmatched), Unmatched: box.Stats(deadletter.Unmatched),
+	}
+	for cause, events := range box.Counts() {
+		s.Causes = append(s.Causes, DeadLetterCause{cause.From, cause.Reason, events})
+	}
+	slices.SortFunc(s.Causes, func(a, b DeadLetterCause) int {
+		return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.Reason, b.Reason))
+	})
+	return s
+}
