@@ -2,6 +2,7 @@
 package peertest
 
 import (
+	"bytes"
 	"net"
 	"os"
 	"os/exec"
@@ -149,4 +150,27 @@ func (p *Process) AwaitPort(port int) {
 		}
 		return conn.Close()
 	})
+}
+
+// Run runs a command line to its end and returns its standard output.
+func Run(t testing.TB, argv ...string) string {
+	t.Helper()
+	var complaints bytes.Buffer
+	cmd := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
+	cmd.Stderr = &complaints
+	output, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%q: %v\n%s", argv, err, &complaints)
+	}
+	return string(output)
+}
+
+// WriteFile writes a file into a new temporary folder and returns its path.
+func WriteFile(t testing.TB, name, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
 }
