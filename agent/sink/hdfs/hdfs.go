@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/internal/partial"
 	"github.com/spillwaylog/spillway/agent/internal/rolling"
 )
 
@@ -28,9 +29,7 @@ type sink struct {
 	// abort breaks every connection, as the HDFS client takes no context.
 	abort      context.CancelFunc
 	lastNumber int64
-	// stored holds the events that went into files before their batch failed. Without
-	// it, one folder that stays unwritable would fill the others with repeats.
-	stored map[component.EventID]bool
+	stored     partial.Stored
 }
 
 func (k *sink) BatchOptions() component.BatchOptions { return k.batch }
@@ -41,7 +40,6 @@ func (k *sink) Start(context.Context) (err error) {
 	if k.place, err = k.location.resolve(connections, k.callTimeout); err != nil {
 		return err
 	}
-	k.stored = map[component.EventID]bool{}
 	k.writer, err = rolling.Open(k.env, rolling.Options{
 		FileSystem: k.place.files, Target: k.place.target, Format: k.format, Next: k.next, Limits: k.limits,
 	})
@@ -75,9 +73,7 @@ func (k *sink) Deliver(ctx context.Context, batch component.Batch) error {
 			refusals = append(refusals, component.Refusal{Index: index, Reason: reason})
 		}
 	}
-	for i := 0; i < len(batch.Events) && len(k.stored) > 0; i++ {
-		delete(k.stored, batch.ID(i))
-	}
+	k.stored.Forget(batch)
 	return refusals.Err()
 }
 
@@ -98,7 +94,7 @@ func (k *sink) sort(batch component.Batch) []*bucket {
 		now     = time.Now()
 	)
 	for i, event := range batch.Events {
-		if len(k.stored) > 0 && k.stored[batch.ID(i)] {
+		if k.stored.Has(batch, i) {
 			continue
 		}
 		text = k.template.Append(text[:0], event.Headers, now)
@@ -135,12 +131,9 @@ func (k *sink) write(ctx context.Context, b *bucket) (refusal string, err error)
 }
 
 func (k *sink) remember(batch component.Batch, buckets []*bucket) {
-	if len(k.stored) > 10*k.batch.MaxEvents { // Other sinks have been taking the retries.
-		clear(k.stored)
-	}
 	for _, b := range buckets {
 		for _, index := range b.indexes[:b.stored] {
-			k.stored[batch.ID(index)] = true
+			k.stored.Add(batch, index)
 		}
 	}
 }
