@@ -3,10 +3,10 @@ package serializer
 import (
 	"bytes"
 
-	"github.com/hamba/avro/v2"
 	"github.com/hamba/avro/v2/ocf"
 
 	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/internal/flumeavro"
 	"github.com/spillwaylog/spillway/dualchannel"
 )
 
@@ -35,19 +35,10 @@ func (a *avroContainer) Append(dst []byte, events []dualchannel.Event) (_ []byte
 			return nil, err
 		}
 	}
-	record := avro.NewWriter(nil, 512)
+	var record []byte
 	for _, event := range events {
-		record.Reset(nil)
-		if len(event.Headers) > 0 {
-			record.WriteLong(int64(len(event.Headers)))
-		}
-		for _, header := range event.Headers {
-			record.WriteString(header.Key)
-			record.WriteString(header.Value)
-		}
-		record.WriteLong(0)
-		record.WriteBytes(event.Body)
-		if _, err := a.container.Write(record.Buffer()); err != nil {
+		record = flumeavro.AppendEvent(record[:0], event)
+		if _, err := a.container.Write(record); err != nil {
 			return nil, err
 		}
 	}

@@ -1,13 +1,18 @@
 package cli
 
 import (
+	kafkachannel "github.com/spillwaylog/spillway/agent/channel/kafka"
 	"github.com/spillwaylog/spillway/agent/component"
 	avrosink "github.com/spillwaylog/spillway/agent/sink/avro"
 	"github.com/spillwaylog/spillway/agent/sink/fileroll"
+	"github.com/spillwaylog/spillway/agent/sink/hdfs"
+	kafkasink "github.com/spillwaylog/spillway/agent/sink/kafka"
 	"github.com/spillwaylog/spillway/agent/sink/logger"
+	"github.com/spillwaylog/spillway/agent/sink/mongodb"
 	"github.com/spillwaylog/spillway/agent/sink/null"
 	thriftsink "github.com/spillwaylog/spillway/agent/sink/thrift"
 	avrosource "github.com/spillwaylog/spillway/agent/source/avro"
+	kafkasource "github.com/spillwaylog/spillway/agent/source/kafka"
 	thriftsource "github.com/spillwaylog/spillway/agent/source/thrift"
 )
 
@@ -27,8 +32,13 @@ func Builtins() component.Registry {
 
 		// Stores.
 		fileroll.Sink,
+		hdfs.Sink,
+		mongodb.Sink,
 
 		// Kafka.
+		kafkasource.Source,
+		kafkachannel.Channel,
+		kafkasink.Sink,
 
 		// Interceptors and gates.
 

@@ -1,0 +1,230 @@
+package kafkaclient
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/spillwaylog/spillway/agent/component"
+)
+
+// A Producer writes records. Any number of goroutines may call it once it has started.
+type Producer struct {
+	client
+	connection       connection
+	options          []kgo.Opt
+	maxBatchBytes    int
+	partitionHeader  string
+	defaultPartition int32
+}
+
+// anyPartition leaves the choice to the key's hash, or to the load.
+const anyPartition = -1
+
+var compressions = map[string]kgo.CompressionCodec{
+	"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
+	"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+}
+
+// ReadProducer reads kafka.producer.* and the keys that choose a partition.
+func ReadProducer(env *component.Env, settings *component.Settings, brokers []string) *Producer {
+	s := settings.Sub("kafka.producer")
+	s.Ignore("linger.ms", "batch.size", "buffer.memory", "retries", "max.block.ms",
+		"max.in.flight.requests.per.connection", "key.serializer", "value.serializer")
+	p := &Producer{
+		connection:       readConnection(env, s, brokers),
+		maxBatchBytes:    s.Int("max.request.size", 1<<20, 1024, 1<<30),
+		partitionHeader:  settings.Word("partitionIdHeader", ""),
+		defaultPartition: int32(settings.Int("defaultPartitionId", anyPartition, 0, math.MaxInt32)),
+	}
+	p.options = append(readAcks(s),
+		kgo.ProducerBatchCompression(compressions[s.Enum("compression.type", "none", "none", "gzip", "snappy", "lz4", "zstd")]),
+		kgo.ProduceRequestTimeout(s.Duration("request.timeout.ms", 10*time.Second, time.Millisecond)),
+		kgo.ProducerBatchMaxBytes(int32(p.maxBatchBytes)), kgo.BrokerMaxWriteBytes(int32(max(p.maxBatchBytes, 100<<20))),
+		kgo.RecordPartitioner(partitioner{}),
+		kgo.UnknownTopicRetries(20), // about five seconds, for a broker to create the topic
+	)
+	if err := kgo.ValidateOpts(p.options...); err != nil {
+		s.Errorf("", "%v", err)
+	}
+	return p
+}
+
+func readAcks(s *component.Settings) []kgo.Opt {
+	idempotent := s.Bool("enable.idempotence", true)
+	switch s.Enum("acks", "all", "all", "-1", "1", "0") {
+	case "0":
+		s.Warnf("acks", "is 0, so events count as delivered before any broker has them, and can be lost")
+		return []kgo.Opt{kgo.RequiredAcks(kgo.NoAck()), kgo.DisableIdempotentWrite()}
+	case "1":
+		return []kgo.Opt{kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite()}
+	}
+	if !idempotent {
+		return []kgo.Opt{kgo.DisableIdempotentWrite()}
+	}
+	// Without this, records whose Send has given up would pile up in the client through an outage.
+	return []kgo.Opt{kgo.AllowIdempotentProduceCancellation()}
+}
+
+// Start does not wait for a broker.
+func (p *Producer) Start() error {
+	options, err := p.connection.options()
+	if err == nil {
+		p.kafka, err = kgo.NewClient(append(options, p.options...)...)
+	}
+	return err
+}
+
+// Close fails whatever is still being sent.
+func (p *Producer) Close() { p.kafka.Close() }
+
+// Record returns a record with the key and the partition that an event's headers ask for.
+// It reports false if the partition header holds no partition number.
+func (p *Producer) Record(topic string, headers component.Headers, value []byte) (_ kgo.Record, ok bool) {
+	if value == nil {
+		value = []byte{} // nil would delete the key from a compacted topic
+	}
+	record := kgo.Record{Topic: topic, Value: value, Partition: p.defaultPartition}
+	if key, ok := headers.Lookup("key"); ok {
+		record.Key = []byte(key)
+	}
+	if text, ok := headers.Lookup(p.partitionHeader); ok && p.partitionHeader != "" {
+		partition, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31)
+		record.Partition = int32(partition)
+		return record, err == nil
+	}
+	return record, true
+}
+
+// Fits reports whether a record without headers is within max.request.size.
+func (p *Producer) Fits(record *kgo.Record) bool {
+	const framing = 128 // of the batch and the record, rounded up
+	return len(record.Key)+len(record.Value)+framing <= p.maxBatchBytes
+}
+
+// Send writes records, and returns by index the errors of those that Kafka has not acknowledged.
+// The client goes on retrying until ctx ends. It may read the records' bytes even after that.
+func (p *Producer) Send(ctx context.Context, records []kgo.Record) map[int]error {
+	failures := p.sendOnce(ctx, records)
+	if len(failures) == 0 || len(records) == 1 {
+		return failures
+	}
+	// A broker that objects to one record fails its whole batch, and the client those behind it.
+	var suspects []int
+	for i := range records {
+		if Objection(failures[i]) != "" {
+			suspects = append(suspects, i)
+		}
+	}
+	for half := range slices.Chunk(suspects, max(1, (len(suspects)+1)/2)) {
+		again := make([]kgo.Record, len(half))
+		for j, i := range half {
+			again[j] = records[i]
+			delete(failures, i)
+		}
+		for j, err := range p.Send(ctx, again) {
+			failures[half[j]] = err
+		}
+	}
+	return failures
+}
+
+func (p *Producer) sendOnce(ctx context.Context, records []kgo.Record) map[int]error {
+	if len(records) == 0 {
+		return nil
+	}
+	copies := slices.Clone(records) // The client writes into them.
+	var (
+		mu       sync.Mutex
+		outcomes = make([]kgo.ProduceResult, 0, len(records))
+		failed   bool
+		done     = make(chan struct{})
+	)
+	note := func(record *kgo.Record, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		outcomes, failed = append(outcomes, kgo.ProduceResult{Record: record, Err: err}), failed || err != nil
+		if len(outcomes) == len(copies) {
+			close(done)
+		}
+	}
+	for i := range copies {
+		p.kafka.Produce(ctx, &copies[i], note)
+	}
+	// Flush ends the lingering. It waits for other callers' records too, so it is not what is awaited.
+	flushing, stopFlushing := context.WithCancel(ctx)
+	defer stopFlushing()
+	go func() { _ = p.kafka.Flush(flushing) }()
+	select {
+	case <-done:
+	case <-ctx.Done(): // The client would notice only between its attempts.
+	}
+
+	mu.Lock()
+	defer mu.Unlock()
+	if len(outcomes) == len(copies) && !failed {
+		return nil
+	}
+	return failuresOf(copies, outcomes, context.Cause(ctx))
+}
+
+func failuresOf(records []kgo.Record, outcomes []kgo.ProduceResult, unanswered error) map[int]error {
+	answers := make(map[*kgo.Record]error, len(outcomes))
+	for _, outcome := range outcomes {
+		answers[outcome.Record] = outcome.Err
+	}
+	failures := map[int]error{}
+	for i := range records {
+		if err, answered := answers[&records[i]]; !answered {
+			failures[i] = unanswered
+		} else if err != nil {
+			failures[i] = err
+		}
+	}
+	return failures
+}
+
+// Objection returns why Kafka will never take a record, given its error from Send, or "" if it yet may.
+func Objection(err error) string {
+	switch {
+	case errors.Is(err, kerr.MessageTooLarge), errors.Is(err, kerr.RecordListTooLarge):
+		return "too large"
+	case errors.Is(err, kerr.InvalidRecord):
+		return "invalid record"
+	case errors.Is(err, kerr.InvalidTimestamp):
+		return "invalid timestamp"
+	}
+	return ""
+}
+
+// HeaderNamedNoPartition reports whether a record failed because the partition in its header does not exist.
+func (p *Producer) HeaderNamedNoPartition(record *kgo.Record, err error) bool {
+	// The client has no error value for this.
+	return record.Partition != p.defaultPartition && strings.HasPrefix(err.Error(), "invalid record partitioning choice")
+}
+
+// A partitioner obeys a record's Partition if it is set, and otherwise chooses as Java's client does.
+type partitioner struct{ kgo.TopicBackupPartitioner }
+
+func (partitioner) ForTopic(topic string) kgo.TopicPartitioner {
+	return partitioner{kgo.UniformBytesPartitioner(64<<10, true, true, nil).ForTopic(topic).(kgo.TopicBackupPartitioner)}
+}
+
+func (p partitioner) RequiresConsistency(r *kgo.Record) bool {
+	return r.Partition != anyPartition || p.TopicBackupPartitioner.RequiresConsistency(r)
+}
+
+func (p partitioner) PartitionByBackup(r *kgo.Record, n int, backup kgo.TopicBackupIter) int {
+	if r.Partition != anyPartition {
+		return int(r.Partition)
+	}
+	return p.TopicBackupPartitioner.PartitionByBackup(r, n, backup)
+}

@@ -1,0 +1,208 @@
+// Package kafka is the Kafka sink, which writes one record for each event.
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/internal/escape"
+	"github.com/spillwaylog/spillway/agent/internal/flumeavro"
+	"github.com/spillwaylog/spillway/agent/internal/kafkaclient"
+	"github.com/spillwaylog/spillway/agent/internal/partial"
+)
+
+// Sink registers the Kafka sink.
+var Sink = component.SinkType{Name: "kafka", Aliases: []string{"org.apache.flume.sink.kafka.KafkaSink"}, New: newSink}
+
+type sink struct {
+	producer  *kafkaclient.Producer
+	batchSize int
+	timeout   time.Duration
+
+	topic           *escape.Template
+	topicHeader     string // empty if no header may choose the topic
+	timestampHeader string
+	headers         []component.Header // an event's header, and its name in Kafka
+	flumeFormat     bool
+
+	stored    partial.Stored
+	text      []byte
+	lastTopic string // known to be valid
+	records   []kgo.Record
+	sent      []sent
+}
+
+// sent says where a record came from.
+type sent struct {
+	index           int
+	topicFromHeader bool
+}
+
+func newSink(env *component.Env, s *component.Settings) component.Sink {
+	s.Alias("kafka.topic", "topic")
+	s.Alias("flumeBatchSize", "batchSize")
+	s.Alias("kafka.producer.acks", "requiredAcks")
+	brokers := kafkaclient.ReadBrokers(s)
+	k := &sink{
+		producer:        kafkaclient.ReadProducer(env, s, brokers),
+		batchSize:       s.Int("flumeBatchSize", 10000, 1, math.MaxInt32),
+		timeout:         s.Duration("kafka.producer.delivery.timeout.ms", time.Minute, time.Millisecond),
+		topicHeader:     s.Word("topicHeader", "topic"),
+		timestampHeader: s.Word("timestampHeader", ""),
+		headers:         kafkaclient.ReadHeaderNames(s),
+		flumeFormat:     s.Bool("useFlumeEventFormat", false),
+	}
+	if !s.Bool("allowTopicOverride", true) {
+		k.topicHeader = ""
+	}
+	if k.timeout == 0 {
+		s.Errorf("kafka.producer.delivery.timeout.ms", "must be above 0")
+	}
+	topic := s.Word("kafka.topic", "default-flume-topic")
+	var err error
+	if k.topic, err = escape.Parse(topic, escape.Clock{}); err != nil {
+		s.Errorf("kafka.topic", "%v", err)
+	} else if !strings.Contains(topic, "%") {
+		kafkaclient.CheckTopic(s, "kafka.topic", topic)
+	}
+	s.Describef("%s on %s", topic, strings.Join(brokers, ","))
+	return k
+}
+
+func (k *sink) BatchOptions() component.BatchOptions {
+	return component.BatchOptions{MaxEvents: k.batchSize, MaxBytes: 8 << 20}
+}
+
+func (k *sink) Start(context.Context) error { return k.producer.Start() }
+
+func (k *sink) Stop(context.Context) error {
+	k.producer.Close()
+	return nil
+}
+
+func (k *sink) Deliver(ctx context.Context, batch component.Batch) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, k.timeout, fmt.Errorf("no acknowledgement from Kafka within %v", k.timeout))
+	defer cancel()
+	refusals, err := k.prepare(ctx, batch)
+	if err != nil {
+		return err
+	}
+	failures := k.producer.Send(ctx, k.records)
+	for i := 0; i < len(k.records) && len(failures) > 0; i++ {
+		if failure := failures[i]; failure == nil {
+			continue
+		} else if reason := k.objection(i, failure); reason != "" {
+			refusals = append(refusals, component.Refusal{Index: k.sent[i].index, Reason: reason, Detail: failure.Error()})
+		} else if err == nil {
+			err = fmt.Errorf("topic %s: %w", k.records[i].Topic, failure)
+		}
+	}
+	if err == nil {
+		k.stored.Forget(batch)
+		return refusals.Err()
+	}
+	for i, sent := range k.sent {
+		if failures[i] == nil {
+			k.stored.Add(batch, sent.index)
+		}
+	}
+	return err
+}
+
+// objection returns why record i can never be written, or "" if it yet may.
+// What the settings name is waited for; what a header names is not.
+func (k *sink) objection(i int, err error) string {
+	switch {
+	case k.sent[i].topicFromHeader && (errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.InvalidTopicException)):
+		return "no such topic"
+	case k.producer.HeaderNamedNoPartition(&k.records[i], err):
+		return "no such partition"
+	}
+	return kafkaclient.Objection(err)
+}
+
+// prepare fills k.records and k.sent with the events that can be tried.
+func (k *sink) prepare(ctx context.Context, batch component.Batch) (refusals component.Refusals, err error) {
+	k.records, k.sent = k.records[:0], k.sent[:0]
+	now := time.Now()
+	var encoded []byte // not reused, as the client may read it after a time-out
+	for i, event := range batch.Events {
+		if k.stored.Has(batch, i) {
+			continue
+		}
+		origin, err := k.originTopic(ctx, event.Headers)
+		if err != nil {
+			return nil, err
+		}
+		value := event.Body
+		if start := len(encoded); k.flumeFormat {
+			encoded = flumeavro.AppendEvent(encoded, event)
+			value = encoded[start:]
+		}
+		topic, fromHeader := k.chooseTopic(event.Headers, origin, now)
+		record, partitionOK := k.producer.Record(topic, event.Headers, value)
+		switch {
+		case topic == "":
+			refusals = append(refusals, component.Refusal{Index: i, Reason: "invalid topic"})
+		case topic == origin:
+			refusals = append(refusals, component.Refusal{Index: i, Reason: "would loop", Detail: "it was read from " + topic})
+		case !partitionOK:
+			refusals = append(refusals, component.Refusal{Index: i, Reason: "no such partition"})
+		default:
+			k.copyHeaders(&record, event.Headers, now)
+			k.records, k.sent = append(k.records, record), append(k.sent, sent{i, fromHeader})
+		}
+	}
+	return refusals, nil
+}
+
+// originTopic returns the topic of this cluster that the event was read from, if any.
+func (k *sink) originTopic(ctx context.Context, headers component.Headers) (string, error) {
+	origin, ok := headers.Lookup(kafkaclient.OriginHeader)
+	if !ok {
+		return "", nil
+	}
+	cluster, err := k.producer.OriginPrefix(ctx)
+	if topic, ours := strings.CutPrefix(origin, cluster); ours && err == nil {
+		return topic, nil
+	}
+	return "", err
+}
+
+// chooseTopic returns "" for a name that Kafka does not allow.
+func (k *sink) chooseTopic(headers component.Headers, origin string, now time.Time) (topic string, fromHeader bool) {
+	k.text, fromHeader = k.topic.Append(k.text[:0], headers, now), k.topic.UsesHeaders()
+	if named := headers.Get(k.topicHeader); k.topicHeader != "" && named != "" && named != origin && named != string(k.text) {
+		k.text, fromHeader = append(k.text[:0], named...), true
+	}
+	if string(k.text) != k.lastTopic {
+		if !kafkaclient.ValidTopic(string(k.text)) {
+			return "", fromHeader
+		}
+		k.lastTopic = string(k.text)
+	}
+	return k.lastTopic, fromHeader
+}
+
+func (k *sink) copyHeaders(record *kgo.Record, headers component.Headers, now time.Time) {
+	record.Timestamp = now
+	if k.timestampHeader != "" {
+		if millis, err := strconv.ParseUint(headers.Get(k.timestampHeader), 10, 63); err == nil {
+			record.Timestamp = time.UnixMilli(int64(millis))
+		}
+	}
+	for _, names := range k.headers {
+		if value, ok := headers.Lookup(names.Key); ok {
+			record.Headers = append(record.Headers, kgo.RecordHeader{Key: names.Value, Value: []byte(value)})
+		}
+	}
+}
