@@ -37,8 +37,7 @@ type Options struct {
 	Counters *component.Counters                    // of connections and bad input; may be nil
 }
 
-// A Listener is a bound port. Either call Serve, or hand it to a server that
-// takes a net.Listener.
+// A Listener is a bound port. Call either Serve or Until.
 type Listener struct {
 	opts   Options
 	socket net.Listener
@@ -87,14 +86,19 @@ func (l *Listener) Addr() net.Addr { return l.socket.Addr() }
 // Close frees the port and leaves open connections alone. It may be repeated.
 func (l *Listener) Close() error { return l.close() }
 
-// Accept returns the next admitted connection. It fails only after Close.
-func (l *Listener) Accept() (net.Conn, error) {
-	c, err := l.accept()
-	if err != nil {
-		return nil, err
-	}
-	return l.secure(c), nil
+// Until adapts l for a server with an accept loop of its own, such as net/http's.
+// When ctx ends, the port and the connections stop as they do under Serve.
+func (l *Listener) Until(ctx context.Context) net.Listener {
+	context.AfterFunc(ctx, func() { _ = l.Close() })
+	return adapter{l, ctx}
 }
+
+type adapter struct {
+	*Listener
+	ctx context.Context
+}
+
+func (a adapter) Accept() (net.Conn, error) { return a.accept(a.ctx) }
 
 // Serve runs handle for each connection, in a goroutine of its own and after
 // any TLS handshake, and then closes that connection and logs handle's error.
@@ -106,13 +110,12 @@ func (l *Listener) Serve(ctx context.Context, handle func(net.Conn) error) {
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
 	for {
-		c, err := l.accept()
+		c, err := l.accept(ctx)
 		if err != nil {
 			return
 		}
 		handlers.Go(func() {
-			defer context.AfterFunc(ctx, func() { c.stop(l.opts.Drain) })()
-			err := l.run(ctx, l.secure(c), handle)
+			err := l.run(ctx, c, handle)
 			// Health checks and clients that exit hang up in either way.
 			hungUp := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
 			if err != nil && !hungUp && ctx.Err() == nil {
@@ -155,14 +158,8 @@ func (l *Listener) greet(ctx context.Context, c net.Conn) error {
 	return nil
 }
 
-func (l *Listener) secure(c *conn) net.Conn {
-	if l.opts.TLS == nil {
-		return c
-	}
-	return tls.Server(c, l.opts.TLS)
-}
-
-func (l *Listener) accept() (*conn, error) {
+// accept fails only after Close.
+func (l *Listener) accept(ctx context.Context) (net.Conn, error) {
 	if len(l.slots) == cap(l.slots) {
 		l.acceptLog.Warn(l.opts.Logger, "too many connections: new clients wait", "limit", l.opts.MaxConns)
 	}
@@ -182,13 +179,22 @@ func (l *Listener) accept() (*conn, error) {
 			l.acceptLog.Warn(l.opts.Logger, "cannot accept connections; retrying", "error", err)
 			time.Sleep(acceptRetry)
 		default:
-			l.opts.Counters.ConnectionsOpened.Add(1)
-			return &conn{Conn: socket, release: sync.OnceFunc(l.release)}, nil
+			return l.adopt(ctx, socket), nil
 		}
 	}
 }
 
-func (l *Listener) release() {
-	l.opts.Counters.ConnectionsClosed.Add(1)
-	<-l.slots
+func (l *Listener) adopt(ctx context.Context, socket net.Conn) net.Conn {
+	l.opts.Counters.ConnectionsOpened.Add(1)
+	c := &conn{Conn: socket}
+	forget := context.AfterFunc(ctx, func() { c.stop(l.opts.Drain) })
+	c.release = sync.OnceFunc(func() {
+		forget()
+		l.opts.Counters.ConnectionsClosed.Add(1)
+		<-l.slots
+	})
+	if l.opts.TLS != nil {
+		return tls.Server(c, l.opts.TLS)
+	}
+	return c
 }

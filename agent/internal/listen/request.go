@@ -128,9 +128,33 @@ func (r *Request) await(p *pool, c *claim, n int) error {
 	return p.take(r.ctx, c, n)
 }
 
-// Read appends n bytes from src. If src ends first, it keeps what came and
-// returns io.ErrUnexpectedEOF.
+// Read appends exactly n bytes from src.
 func (r *Request) Read(src io.Reader, n int) error {
+	err := r.fill(src, n)
+	if errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
+// ReadAll reads a request of unknown size, until src ends.
+func (r *Request) ReadAll(src io.Reader) error {
+	for {
+		step := max(len(r.data), minBuffer)
+		err := r.Expect(len(r.data) + step)
+		if err == nil {
+			err = r.fill(src, step)
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (r *Request) fill(src io.Reader, n int) error {
 	for end := len(r.data) + n; len(r.data) < end; {
 		if len(r.data) == cap(r.data) {
 			if err := r.grow(end); err != nil {
@@ -143,9 +167,6 @@ func (r *Request) Read(src io.Reader, n int) error {
 		r.arrived += got
 		r.mu.Unlock()
 		if err != nil && len(r.data) < end {
-			if errors.Is(err, io.EOF) {
-				return io.ErrUnexpectedEOF
-			}
 			return err
 		}
 	}

@@ -28,7 +28,6 @@ const (
 
 // Errors for a request that is past a limit.
 var (
-	ErrTooManyBytes   = fmt.Errorf("the request is larger than %d bytes", MaxCallBytes)
 	ErrTooManyEvents  = fmt.Errorf("the request has more than %d events", MaxCallEvents)
 	ErrTooManyHeaders = fmt.Errorf("the request has more than %d headers", MaxCallHeaders)
 )

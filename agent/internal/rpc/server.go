@@ -33,11 +33,10 @@ type Layer func(ctx context.Context, conn net.Conn) (net.Conn, error)
 type Server struct {
 	NewCodec func() ServerCodec
 	Layer    Layer // may be nil
-	Handle   Handler
 }
 
 // Serve answers calls until ctx ends and those in flight are answered.
-func (s Server) Serve(ctx context.Context, l *listen.Listener) {
+func (s Server) Serve(ctx context.Context, l *listen.Listener, store Handler) {
 	budget := listen.NewBudget()
 	l.Serve(ctx, func(socket net.Conn) error {
 		conn, err := s.wrap(ctx, socket)
@@ -52,7 +51,7 @@ func (s Server) Serve(ctx context.Context, l *listen.Listener) {
 			} else if err != nil {
 				return err
 			}
-			stored, err := s.call(ctx, in, codec, request)
+			stored, err := serveCall(ctx, in, codec, request, store)
 			if err != nil {
 				return err
 			}
@@ -72,7 +71,7 @@ func (s Server) wrap(ctx context.Context, socket net.Conn) (net.Conn, error) {
 	return s.Layer(ctx, socket)
 }
 
-func (s Server) call(ctx context.Context, in *bufio.Reader, codec ServerCodec, request *listen.Request) (stored bool, err error) {
+func serveCall(ctx context.Context, in *bufio.Reader, codec ServerCodec, request *listen.Request, store Handler) (stored bool, err error) {
 	defer request.Release()
 	request.Begin()
 	if err := request.Received(codec.ReadCall(in, request)); err != nil {
@@ -86,5 +85,5 @@ func (s Server) call(ctx context.Context, in *bufio.Reader, codec ServerCodec, r
 	if err := codec.DecodeCall(request.Bytes(), batch); err != nil {
 		return false, err
 	}
-	return len(batch.Events) == 0 || s.Handle(ctx, batch.Events) == nil, nil
+	return len(batch.Events) == 0 || store(ctx, batch.Events) == nil, nil
 }

@@ -24,8 +24,7 @@ type Sink struct {
 // NewSink reads the address, timeouts, batch size and TLS keys. The caller sets
 // Client.NewCodec.
 func NewSink(env *component.Env, s *component.Settings) *Sink {
-	s.Require("hostname", "port")
-	address := Address(s, "hostname", "")
+	address := address(s, "hostname", "")
 	s.Describef("%s", address)
 	s.Ignore("maxIoWorkers", "maxConnections")
 	return &Sink{

@@ -1,5 +1,5 @@
 // Package rpcparts makes a source and a sink of package rpc, with the keys that
-// Flume's Thrift and Avro components have in common.
+// Flume's Thrift, Avro and HTTP components have in common.
 package rpcparts
 
 import (
@@ -19,7 +19,8 @@ import (
 // A Source answers each call after one put.
 type Source struct {
 	Listen listen.Options
-	Server rpc.Server
+	// Serve answers clients until ctx ends.
+	Serve func(ctx context.Context, l *listen.Listener, store rpc.Handler)
 	// MaxPuts bounds the calls being stored at once; 0 means no bound.
 	MaxPuts int
 	// Prepare, if set, may adjust the fields once Listen.TLS is loaded.
@@ -30,10 +31,10 @@ type Source struct {
 	done chan struct{}
 }
 
-// NewSource reads the address and the TLS keys. The caller sets Server.NewCodec.
-func NewSource(env *component.Env, s *component.Settings) *Source {
-	s.Require("bind", "port")
-	address := Address(s, "bind", "")
+// NewSource reads the address and the TLS keys. With no defaultBind, the key bind
+// is required. The caller sets Serve.
+func NewSource(env *component.Env, s *component.Settings, defaultBind string) *Source {
+	address := address(s, "bind", defaultBind)
 	s.Describef("%s", address)
 	return &Source{
 		Listen: listen.Options{Address: address, Logger: env.Logger, Counters: &env.Counters},
@@ -41,8 +42,12 @@ func NewSource(env *component.Env, s *component.Settings) *Source {
 	}
 }
 
-// Address reads the key port, and a host with or without IPv6's brackets.
-func Address(s *component.Settings, hostKey, defaultHost string) string {
+// address reads the key port, and a host with or without IPv6's brackets.
+func address(s *component.Settings, hostKey, defaultHost string) string {
+	if defaultHost == "" {
+		s.Require(hostKey)
+	}
+	s.Require("port")
 	host := strings.Trim(s.Word(hostKey, defaultHost), "[]")
 	if _, err := netip.ParseAddr(host); err != nil && strings.ContainsAny(host, ":/ \t") {
 		s.Errorf(hostKey, "%q is not a host name or an IP address; the port has a key of its own", host)
@@ -62,12 +67,11 @@ func (s *Source) Start(ctx context.Context, out component.Output) (err error) {
 	if err != nil {
 		return err
 	}
-	s.Server.Handle = s.handler(out)
 	ctx, s.stop = context.WithCancel(ctx)
 	s.done = make(chan struct{})
 	go func() {
 		defer close(s.done)
-		s.Server.Serve(ctx, listener)
+		s.Serve(ctx, listener, s.handler(out))
 	}()
 	return nil
 }
@@ -82,7 +86,7 @@ func (s *Source) handler(out component.Output) rpc.Handler {
 		}
 		err := out.Offer(ctx, events)
 		if err != nil && ctx.Err() == nil {
-			log.Warn(s.Listen.Logger, "answered FAILED; the client should send again", "error", err)
+			log.Warn(s.Listen.Logger, "refused a request; its client should send it again", "error", err)
 		}
 		return err
 	}

@@ -4,6 +4,7 @@ package avro
 import (
 	"github.com/spillwaylog/spillway/agent/component"
 	"github.com/spillwaylog/spillway/agent/internal/flumeavro"
+	"github.com/spillwaylog/spillway/agent/internal/rpc"
 	"github.com/spillwaylog/spillway/agent/internal/rpcparts"
 )
 
@@ -16,14 +17,15 @@ var Source = component.SourceType{
 
 func newSource(env *component.Env, s *component.Settings) component.Source {
 	s.Ignore("threads")
-	source := rpcparts.NewSource(env, s)
-	source.Server.NewCodec = flumeavro.ServerCodec
+	source := rpcparts.NewSource(env, s, "")
+	source.Serve = rpc.Server{NewCodec: flumeavro.ServerCodec}.Serve
 	if filter := readFilter(s); filter != nil {
 		source.Listen.Admit = filter.admits
 	}
 	if rpcparts.AvroDeflates(s) {
 		source.Prepare = func() {
-			source.Server.Layer, source.Listen.TLS = flumeavro.ServerDeflate(source.Listen.TLS), nil
+			source.Serve = rpc.Server{NewCodec: flumeavro.ServerCodec, Layer: flumeavro.ServerDeflate(source.Listen.TLS)}.Serve
+			source.Listen.TLS = nil
 		}
 	}
 	return source

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/internal/rpc"
 	"github.com/spillwaylog/spillway/agent/internal/rpcparts"
 )
 
@@ -13,8 +14,8 @@ var Source = component.SourceType{
 	Name:    "thrift",
 	Aliases: []string{"org.apache.flume.source.ThriftSource"},
 	New: func(env *component.Env, s *component.Settings) component.Source {
-		source := rpcparts.NewSource(env, s)
-		source.Server.NewCodec = rpcparts.ThriftProtocol(s).ServerCodec
+		source := rpcparts.NewSource(env, s, "")
+		source.Serve = rpc.Server{NewCodec: rpcparts.ThriftProtocol(s).ServerCodec}.Serve
 		source.MaxPuts = max(s.Int("threads", 0, math.MinInt32, math.MaxInt32), 0)
 		return source
 	},

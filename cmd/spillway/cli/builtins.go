@@ -7,12 +7,14 @@ import (
 	"github.com/spillwaylog/spillway/agent/sink/fileroll"
 	"github.com/spillwaylog/spillway/agent/sink/hdfs"
 	kafkasink "github.com/spillwaylog/spillway/agent/sink/kafka"
+	httpsink "github.com/spillwaylog/spillway/agent/sink/http"
 	"github.com/spillwaylog/spillway/agent/sink/logger"
 	"github.com/spillwaylog/spillway/agent/sink/mongodb"
 	"github.com/spillwaylog/spillway/agent/sink/null"
 	thriftsink "github.com/spillwaylog/spillway/agent/sink/thrift"
 	avrosource "github.com/spillwaylog/spillway/agent/source/avro"
 	kafkasource "github.com/spillwaylog/spillway/agent/source/kafka"
+	httpsource "github.com/spillwaylog/spillway/agent/source/http"
 	thriftsource "github.com/spillwaylog/spillway/agent/source/thrift"
 )
 
@@ -27,6 +29,8 @@ func Builtins() component.Registry {
 		thriftsource.Source,
 
 		// Network sources and HTTP.
+		httpsink.Sink,
+		httpsource.Source,
 
 		// Files and commands as sources.
 

@@ -15,6 +15,8 @@ func commands(registry component.Registry) []*cobra.Command {
 		checkCommand(registry),
 
 		// Sending to one.
+		sendCommand(),
+		avroClientCommand(),
 
 		// Looking into a channel's folder.
 
