@@ -9,6 +9,8 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/ianaindex"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/spillwaylog/spillway/agent/component"
 )
 
 // A Charset says how a stream's bytes become UTF-8. The zero value is UTF-8
@@ -55,10 +57,13 @@ func LookupCharset(name string) (Charset, error) {
 	return Charset{}, fmt.Errorf("unknown charset %q: use a name such as UTF-8, UTF-16LE, ISO-8859-1 or GBK", name)
 }
 
-// UnmarshalText sets c as [LookupCharset] would.
-func (c *Charset) UnmarshalText(name []byte) (err error) {
-	*c, err = LookupCharset(string(name))
-	return err
+// ReadCharset returns the charset that a component's key names, or UTF-8.
+func ReadCharset(s *component.Settings, key string) Charset {
+	charset, err := LookupCharset(s.Word(key, ""))
+	if err != nil {
+		s.Errorf(key, "%v", err)
+	}
+	return charset
 }
 
 // Encoding returns the conversion to and from UTF-8, or nil if none is needed.

@@ -1,0 +1,164 @@
+// Package logfile reads a file's lines from a remembered place, and notices when
+// the file no longer holds what was read from it.
+package logfile
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/spillwaylog/spillway/agent/lines"
+)
+
+const (
+	sampleBytes = 1024
+	chunkBytes  = 512 << 10
+)
+
+var (
+	// ErrReplaced means that the file was truncated or is another file.
+	ErrReplaced = errors.New("the file no longer holds what was read from it")
+	// ErrCompressed means that splitting the file into lines would garble it.
+	ErrCompressed = errors.New("the file is compressed with gzip, so it has no lines to read")
+)
+
+// A Mark is a place in a file, with checksums of the file's first bytes and of
+// those just before the place. The zero value is the start of any file.
+type Mark struct {
+	Offset    int64  `json:"offset"`
+	HeadBytes int    `json:"headBytes"`
+	HeadSum   uint64 `json:"headSum"`
+	TailSum   uint64 `json:"tailSum"`
+}
+
+// MarkAt returns the mark of a place in file.
+func MarkAt(file io.ReaderAt, offset int64) (Mark, error) {
+	var r Reader
+	before, _, err := r.load(file, offset, 0)
+	return r.mark(offset, before), err
+}
+
+// Check returns [ErrReplaced] unless file holds what the marked file did.
+func (m Mark) Check(file io.ReaderAt) error {
+	var r Reader
+	_, _, err := r.loadChecked(file, m, 0)
+	return err
+}
+
+// A Reader holds the buffers for reading any number of files in turn. The zero
+// value is ready.
+type Reader struct {
+	head, chunk []byte
+	source      bytes.Reader
+	splitter    lines.Reader
+}
+
+// A Turn says what to read of one file.
+type Turn struct {
+	File io.ReaderAt
+	From Mark
+	// Charset is overruled by a byte order mark.
+	Charset lines.Charset
+	// Finished makes a last line with no end count as a line.
+	Finished bool
+	// BatchSize bounds each batch, and MaxBatches, unless 0, their number.
+	BatchSize, MaxBatches int
+	// Handle gets each batch and the mark just after it. The batch is empty when
+	// the mark has moved past something that is no line.
+	Handle func(batch []lines.Line, next Mark) error
+}
+
+// Read takes one turn, of about half a megabyte at most, and reports whether the
+// file may have more. It returns Handle's error as it is.
+func (r *Reader) Read(turn Turn) (more bool, err error) {
+	for size := chunkBytes; ; size *= 4 {
+		before, data, err := r.loadChecked(turn.File, turn.From, size)
+		switch {
+		case err != nil:
+			return false, err
+		case bytes.HasPrefix(r.head, []byte("\x1f\x8b\x08")):
+			return false, ErrCompressed
+		}
+		atEnd := len(data) < size
+		batches, err := r.split(turn, len(before), atEnd)
+		if batches > 0 || atEnd || err != nil {
+			return !atEnd || batches > 0 && batches == turn.MaxBatches, err
+		}
+	}
+}
+
+// split hands out the lines of the chunk, which start at index start.
+func (r *Reader) split(turn Turn, start int, atEnd bool) (batches int, err error) {
+	markAt := func(offset int64) Mark { return r.mark(offset, r.chunk[:start+int(offset-turn.From.Offset)]) }
+	data := r.chunk[start:]
+	charset, _ := turn.Charset.ForStream(r.head)
+
+	// A writer that keeps its offset through a truncation leaves a hole of zeros.
+	offset := turn.From.Offset
+	if rest := bytes.TrimLeft(data, "\x00"); len(data)-len(rest) >= sampleBytes && charset.Encoding() == nil {
+		offset, data = offset+int64(len(data)-len(rest)), rest
+		if err := turn.Handle(nil, markAt(offset)); err != nil || !atEnd {
+			return 1, err
+		}
+	}
+
+	r.source.Reset(data)
+	r.splitter.Reset(&r.source, lines.Options{Charset: charset, Offset: offset, Follow: !atEnd || !turn.Finished})
+	if turn.MaxBatches == 0 {
+		turn.MaxBatches = math.MaxInt
+	}
+	for ; batches < turn.MaxBatches; batches++ {
+		batch, end := r.splitter.Next(turn.BatchSize)
+		if end != nil {
+			break
+		}
+		if err = turn.Handle(batch, markAt(r.splitter.Offset())); err != nil {
+			break
+		}
+	}
+	return batches, err
+}
+
+func (r *Reader) mark(offset int64, before []byte) Mark {
+	return Mark{offset, len(r.head), xxhash.Sum64(r.head), xxhash.Sum64(before[max(len(before)-sampleBytes, 0):])}
+}
+
+func (r *Reader) loadChecked(file io.ReaderAt, m Mark, size int) (before, data []byte, err error) {
+	before, data, err = r.load(file, m.Offset, size)
+	headDiffers := m.HeadBytes > 0 && xxhash.Sum64(r.head[:min(m.HeadBytes, len(r.head))]) != m.HeadSum
+	if err == nil && (headDiffers || m.Offset > 0 && xxhash.Sum64(before) != m.TailSum) {
+		err = ErrReplaced
+	}
+	return before, data, err
+}
+
+// load reads the file's head, and up to size bytes at offset. The bytes before
+// offset come in the same call, so no truncation can fall between them and the data.
+func (r *Reader) load(file io.ReaderAt, offset int64, size int) (before, data []byte, err error) {
+	overlap := int(min(offset, sampleBytes))
+	if r.chunk, err = readAt(file, r.chunk, offset-int64(overlap), overlap+size); err != nil {
+		return nil, nil, err
+	}
+	if len(r.chunk) < overlap {
+		return nil, nil, ErrReplaced
+	}
+	if offset == 0 && size > 0 {
+		r.head = append(r.head[:0], r.chunk[:min(len(r.chunk), sampleBytes)]...)
+	} else {
+		r.head, err = readAt(file, r.head, 0, sampleBytes)
+	}
+	return r.chunk[:overlap], r.chunk[overlap:], err
+}
+
+func readAt(file io.ReaderAt, buffer []byte, offset int64, size int) ([]byte, error) {
+	buffer = slices.Grow(buffer[:0], size)[:size]
+	n, err := file.ReadAt(buffer, offset)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return buffer[:n], err
+}
