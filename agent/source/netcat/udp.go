@@ -1,0 +1,41 @@
+package netcat
+
+import (
+	"bytes"
+	"context"
+	"net/netip"
+
+	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/internal/feed"
+)
+
+// UDP is the netcatudp source type.
+var UDP = component.SourceType{
+	Name:    "netcatudp",
+	Aliases: []string{"org.apache.flume.source.NetcatUdpSource"},
+	New: func(env *component.Env, s *component.Settings) component.Source {
+		return &udpSource{env: env, address: readAddress(s), senderHeader: s.Word("remoteAddressHeader", "")}
+	},
+}
+
+type udpSource struct {
+	*feed.Feed
+	env          *component.Env
+	address      string
+	senderHeader string
+	events       []component.Event
+}
+
+func (u *udpSource) Start(ctx context.Context, out component.Output) error {
+	u.Feed = feed.New(ctx, u.env, out)
+	return u.ServeUDP(u.address, u.receive)
+}
+
+func (u *udpSource) receive(datagram []byte, from netip.AddrPort) {
+	event := component.Event{Body: bytes.TrimSuffix(bytes.TrimSuffix(datagram, []byte("\n")), []byte("\r"))}
+	if u.senderHeader != "" {
+		event.Headers = event.Headers.With(u.senderHeader, "/"+from.String()) // as Java prints an address
+	}
+	u.events = append(u.events[:0], event)
+	_, _ = u.Put(u.events) // logged there, and the sender cannot be told
+}

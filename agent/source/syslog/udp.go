@@ -1,0 +1,62 @@
+package syslog
+
+import (
+	"bytes"
+	"context"
+	"math"
+	"net"
+	"net/netip"
+	"strconv"
+
+	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/internal/feed"
+)
+
+// UDP is the syslogudp source type.
+var UDP = component.SourceType{
+	Name:    "syslogudp",
+	Aliases: []string{"org.apache.flume.source.SyslogUDPSource"},
+	New: func(env *component.Env, s *component.Settings) component.Source {
+		s.Require("port")
+		address := net.JoinHostPort(readHost(s), strconv.Itoa(s.Int("port", 0, 1, math.MaxUint16)))
+		s.Describef("%s", address)
+		return &udpSource{env: env, address: address, parser: parser{dialect: readDialect(s, false)}}
+	},
+}
+
+// maxKnownSenders bounds the senders whose names are remembered.
+const maxKnownSenders = 1 << 16
+
+type udpSource struct {
+	*feed.Feed
+	env     *component.Env
+	address string
+	parser  parser
+	senders map[netip.Addr]component.Headers
+}
+
+func (u *udpSource) Start(ctx context.Context, out component.Output) error {
+	u.Feed, u.senders = feed.New(ctx, u.env, out), map[netip.Addr]component.Headers{}
+	return u.ServeUDP(u.address, u.receive)
+}
+
+// receive makes one event of a datagram, however many lines it holds.
+func (u *udpSource) receive(datagram []byte, from netip.AddrPort) {
+	// Python's handler, among others, ends each message with a NUL.
+	if datagram = bytes.TrimRight(datagram, "\r\n\x00"); len(datagram) == 0 {
+		return
+	}
+	p, known := &u.parser, false
+	if p.sender, known = u.senders[from.Addr()]; !known {
+		if len(u.senders) == maxKnownSenders {
+			clear(u.senders)
+		}
+		p.sender = p.senderHeaders(from.Addr())
+		u.senders[from.Addr()] = p.sender
+	}
+	p.reset()
+	if !p.add(datagram, false) {
+		u.env.Counters.BadInput.Add(1)
+	}
+	_, _ = u.Put(p.events) // logged there, and the sender cannot be told
+}
