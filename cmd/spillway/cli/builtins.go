@@ -3,6 +3,8 @@ package cli
 import (
 	kafkachannel "github.com/spillwaylog/spillway/agent/channel/kafka"
 	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/dedupe"
+	"github.com/spillwaylog/spillway/agent/interceptor"
 	avrosink "github.com/spillwaylog/spillway/agent/sink/avro"
 	"github.com/spillwaylog/spillway/agent/sink/fileroll"
 	"github.com/spillwaylog/spillway/agent/sink/hdfs"
@@ -15,6 +17,12 @@ import (
 	avrosource "github.com/spillwaylog/spillway/agent/source/avro"
 	kafkasource "github.com/spillwaylog/spillway/agent/source/kafka"
 	httpsource "github.com/spillwaylog/spillway/agent/source/http"
+	"github.com/spillwaylog/spillway/agent/source/exec"
+	"github.com/spillwaylog/spillway/agent/source/netcat"
+	"github.com/spillwaylog/spillway/agent/source/seq"
+	"github.com/spillwaylog/spillway/agent/source/spooldir"
+	"github.com/spillwaylog/spillway/agent/source/syslog"
+	"github.com/spillwaylog/spillway/agent/source/taildir"
 	thriftsource "github.com/spillwaylog/spillway/agent/source/thrift"
 )
 
@@ -31,8 +39,16 @@ func Builtins() component.Registry {
 		// Network sources and HTTP.
 		httpsink.Sink,
 		httpsource.Source,
+		netcat.TCP,
+		netcat.UDP,
+		syslog.MultiportTCP,
+		syslog.TCP,
+		syslog.UDP,
 
 		// Files and commands as sources.
+		exec.Source,
+		spooldir.Source,
+		taildir.Source,
 
 		// Stores.
 		fileroll.Sink,
@@ -45,8 +61,18 @@ func Builtins() component.Registry {
 		kafkasink.Sink,
 
 		// Interceptors and gates.
+		interceptor.Host,
+		interceptor.RegexExtractor,
+		interceptor.RegexFilter,
+		interceptor.RemoveHeader,
+		interceptor.SearchReplace,
+		interceptor.Static,
+		interceptor.Timestamp,
+		interceptor.UUID,
+		dedupe.Gate,
 
 		// For trying things out.
+		seq.Source,
 		logger.Sink,
 		null.Sink,
 	}

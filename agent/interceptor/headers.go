@@ -1,0 +1,151 @@
+package interceptor
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/internal/escape"
+	"github.com/spillwaylog/spillway/agent/internal/javaregex"
+)
+
+// Timestamp sets a header to the time in milliseconds since 1970.
+var Timestamp = component.InterceptorType{
+	Name:    "timestamp",
+	Aliases: []string{flumePackage + "TimestampInterceptor$Builder"},
+	New: func(_ *component.Env, s *component.Settings) component.Interceptor {
+		s.Alias("headerName", "header")
+		return &setter{s.Word("headerName", "timestamp"), s.Bool("preserveExisting", false), func() string {
+			return strconv.FormatInt(time.Now().UnixMilli(), 10)
+		}}
+	},
+}
+
+// Static sets a header to a fixed value.
+var Static = component.InterceptorType{
+	Name:    "static",
+	Aliases: []string{flumePackage + "StaticInterceptor$Builder"},
+	New: func(_ *component.Env, s *component.Settings) component.Interceptor {
+		value := s.String("value", "value")
+		return &setter{s.Word("key", "key"), s.Bool("preserveExisting", true), func() string { return value }}
+	},
+}
+
+// A setter gives one header the same value in a whole batch.
+type setter struct {
+	key      string
+	preserve bool
+	value    func() string
+}
+
+func (s *setter) Intercept(events []component.Event) []component.Event {
+	value := s.value()
+	return editAll(events, 1, func(headers component.Headers) component.Headers {
+		if _, exists := headers.Lookup(s.key); exists && s.preserve {
+			return headers
+		}
+		return set(headers, s.key, value)
+	})
+}
+
+// Host sets a header to this machine's address or name.
+var Host = component.InterceptorType{
+	Name:    "host",
+	Aliases: []string{flumePackage + "HostInterceptor$Builder"},
+	New: func(_ *component.Env, s *component.Settings) component.Interceptor {
+		h := &host{setter{key: s.Word("hostHeader", "host"), preserve: s.Bool("preserveExisting", false)}, "%[fqdn]"}
+		if s.Bool("useIP", true) {
+			h.escape = "%[ip]"
+		}
+		return h
+	},
+}
+
+type host struct {
+	setter
+	escape string
+}
+
+func (h *host) Start(context.Context) error {
+	template, err := escape.Parse(h.escape, escape.Clock{})
+	if err != nil {
+		return err
+	}
+	value := string(template.Append(nil, nil, time.Now()))
+	h.value = func() string { return value }
+	return nil
+}
+
+// UUID gives each event a random ID in a header.
+var UUID = component.InterceptorType{
+	Name:    "uuid",
+	Aliases: []string{"org.apache.flume.sink.solr.morphline.UUIDInterceptor$Builder"},
+	New: func(_ *component.Env, s *component.Settings) component.Interceptor {
+		return &identifier{s.Word("headerName", "id"), s.String("prefix", ""), s.Bool("preserveExisting", true)}
+	},
+}
+
+type identifier struct {
+	key, prefix string
+	preserve    bool
+}
+
+func (d *identifier) Intercept(events []component.Event) []component.Event {
+	e := editor{events: len(events)}
+	for i := range events {
+		if _, exists := events[i].Headers.Lookup(d.key); !exists || !d.preserve {
+			events[i].Headers = set(e.copyOf(events[i].Headers, 1), d.key, d.prefix+uuid.NewString())
+		}
+	}
+	return events
+}
+
+// RemoveHeader removes headers by name or by pattern.
+var RemoveHeader = component.InterceptorType{
+	Name:    "remove_header",
+	Aliases: []string{flumePackage + "RemoveHeaderInterceptor$Builder"},
+	New: func(_ *component.Env, s *component.Settings) component.Interceptor {
+		r := &remover{names: map[string]bool{}, matching: javaregex.Read(s, "matching", javaregex.CompileWhole)}
+		names := strings.Split(s.String("fromList", ""), ",")
+		if separator := javaregex.Read(s, "fromListSeparator", javaregex.Compile); separator != nil {
+			marker, _ := separator.Replacer("\n")
+			list, _ := marker.Replace([]byte(s.String("fromList", "")))
+			names = strings.Split(string(list), "\n")
+		}
+		for _, name := range append(names, s.Word("withName", "")) {
+			if name = strings.TrimSpace(name); name != "" {
+				r.names[name] = true
+			}
+		}
+		if len(r.names) == 0 && !s.Has("matching") {
+			s.Warnf("", "removes nothing; set withName, fromList or matching")
+		}
+		return r
+	},
+}
+
+type remover struct {
+	names    map[string]bool
+	matching *javaregex.Regexp // nil if not set
+}
+
+func (r *remover) Intercept(events []component.Event) []component.Event {
+	verdicts := map[string]bool{} // a batch has few names, and matching is slow
+	unwanted := func(h component.Header) bool {
+		remove, known := verdicts[h.Key]
+		if !known {
+			if remove = r.names[h.Key]; !remove && r.matching != nil {
+				matches, tooSlow := r.matching.Match([]byte(h.Key))
+				remove = matches || tooSlow != nil
+			}
+			verdicts[h.Key] = remove
+		}
+		return remove
+	}
+	return editAll(events, 0, func(headers component.Headers) component.Headers { return slices.DeleteFunc(headers, unwanted) })
+}
