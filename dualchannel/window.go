@@ -66,7 +66,9 @@ func (c *Channel) dismissFinished(s wal.Span, at instant) {
 			freed.addHeldBy(b)
 			run++
 		}
-		c.window.remove(i, run)
+		if run > i {
+			c.window.remove(i, run)
+		}
 		i++ // What stopped the run stays.
 	}
 	c.room.release(freed)
