@@ -59,7 +59,10 @@ func (c *Channel) writeOff(d *wal.Damage, number uint64) {
 
 func (c *Channel) reportDamage(d Damage) {
 	c.mu.Lock()
-	c.totals.DamagedRanges++
+	if c.totals.DamagedRanges++; c.totals.DamageReasons == nil {
+		c.totals.DamageReasons = map[string]int64{}
+	}
+	c.totals.DamageReasons[d.Reason]++
 	c.mu.Unlock()
 	c.notes.damaged(d)
 	if c.opts.OnDamage != nil {

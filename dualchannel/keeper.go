@@ -75,7 +75,7 @@ func (c *Channel) syncCheckpoint() error {
 		err = c.log.SyncCheckpoint()
 	}
 	if err != nil {
-		c.keeper.dirty.Store(true)
+		c.keeper.dirty.Store(true) // Without a notice, so that the keeper tries again at its own pace.
 		return err
 	}
 	at := now()

@@ -1,6 +1,7 @@
 package dualchannel
 
 import (
+	"maps"
 	"math/bits"
 	"time"
 )
@@ -50,6 +51,8 @@ type Stats struct {
 	Refused int64
 
 	Spills, Syncs, BytesWritten, DamagedRanges int64
+	// DamageReasons splits DamagedRanges by Damage.Reason. It is nil while there are none.
+	DamageReasons map[string]int64
 	// PutLatency is the time from a put's publication until it was delivered or synced.
 	// SyncLatency is the time to compress, write and sync one group of puts.
 	PutLatency, SyncLatency Histogram
@@ -83,6 +86,7 @@ func (c *Channel) Stats() Stats {
 	defer c.mu.Unlock()
 	c.absorb()
 	s := c.totals
+	s.DamageReasons = maps.Clone(s.DamageReasons)
 	if c.spilling {
 		s.State = Spilling
 	}

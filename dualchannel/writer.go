@@ -39,10 +39,11 @@ type writer struct {
 	logTail sync.Mutex            // held while appending or sealing
 
 	// Its own.
-	group    []*batch
-	frames   [][]byte
-	promised int64  // disk claims taken over from batches
-	seen     uint64 // c.absorbed when it last slept
+	group           []*batch
+	partlyDelivered *batch // the oldest in the group with a committed event
+	frames          [][]byte
+	promised        int64  // disk claims taken over from batches
+	seen            uint64 // c.absorbed when it last slept
 }
 
 func (w *writer) wantsToKnow(blocked bool) bool {
@@ -62,9 +63,9 @@ func (c *Channel) runWriter() {
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
 	for failures := 0; ; {
-		p, partlyDelivered, last := c.nextStep()
+		p, last := c.nextStep()
 		if p.write {
-			if c.writeGroup(partlyDelivered) == nil {
+			if c.writeGroup() == nil {
 				failures = 0
 				runtime.Gosched() // Let the puts just acknowledged be followed by their next, to share a sync.
 				continue
@@ -103,7 +104,7 @@ func (c *Channel) pause(d time.Duration) {
 }
 
 // nextStep makes a plan and, if that is to write, claims the group.
-func (c *Channel) nextStep() (p plan, partlyDelivered, last bool) {
+func (c *Channel) nextStep() (p plan, last bool) {
 	w := &c.writer
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -120,13 +121,14 @@ func (c *Channel) nextStep() (p plan, partlyDelivered, last bool) {
 		}
 	}
 	if p.write {
-		return p, c.claimGroup(), c.frozen
+		c.claimGroup()
+		return p, c.frozen
 	}
 	w.seen = c.absorbed
 	if len(c.unwritten()) == 0 {
 		c.writeSettled(nil) // Whatever could not be written has been delivered since.
 	}
-	return p, false, c.frozen
+	return p, c.frozen
 }
 
 // planAt is the policy: write for space, or for safety, and otherwise leave the disk idle.
@@ -176,7 +178,7 @@ func (c *Channel) planAt(at instant) plan {
 }
 
 // claimGroup picks the batches for one sync. From here on their commits are checkpointed.
-func (c *Channel) claimGroup() (partlyDelivered bool) {
+func (c *Channel) claimGroup() {
 	w := &c.writer
 	size := 0
 	for _, b := range c.unwritten() {
@@ -189,16 +191,22 @@ func (c *Channel) claimGroup() (partlyDelivered bool) {
 			b.holdsDisk = false
 			w.promised += wal.StoredBytes(int64(len(b.frame)))
 		}
-		partlyDelivered = partlyDelivered || c.pending.countIn(b.span) < int64(b.span.Len())
+		if w.partlyDelivered == nil && c.pending.countIn(b.span) < int64(b.span.Len()) {
+			w.partlyDelivered = b
+		}
 		c.claimed = max(c.claimed, b.span.End)
 	}
-	return partlyDelivered
 }
 
-func (c *Channel) writeGroup(partlyDelivered bool) error {
+func (c *Channel) writeGroup() error {
 	w := &c.writer
-	if partlyDelivered {
-		c.saveCheckpoint() // Before the log has them, or kill -9 would repeat committed events.
+	// Events committed before the claim are about to enter the log with their batch. The
+	// checkpoint must know them first, and survive a power cut if they may be old.
+	if b := w.partlyDelivered; b != nil {
+		c.saveCheckpoint()
+		if now().since(b.born()) > keeperTick {
+			_ = c.syncCheckpoint() // A failure risks only repeats, and the keeper reports it.
+		}
 	}
 	start := now()
 	w.logTail.Lock()
@@ -217,7 +225,7 @@ func (c *Channel) writeGroup(partlyDelivered bool) error {
 	c.mu.Unlock()
 
 	clear(w.group)
-	w.group = w.group[:0]
+	w.group, w.partlyDelivered = w.group[:0], nil
 	c.saveCheckpoint() // It records how far the log is synced, and what was skipped.
 	return err
 }

@@ -114,7 +114,7 @@ func (l *Log) createCheckpoint(first slot) error {
 
 type checkpointFile struct {
 	file    File
-	syncing sync.Mutex // held across a sync, which saves do not wait for
+	syncing chan struct{} // holds a token during a sync, which saves do not wait for
 
 	mu      sync.Mutex
 	current slot
@@ -153,8 +153,8 @@ func (l *Log) writeSlot() error {
 // SyncCheckpoint makes the last payload saved survive a power cut.
 func (l *Log) SyncCheckpoint() error {
 	c := &l.checkpoint
-	c.syncing.Lock()
-	defer c.syncing.Unlock()
+	c.syncing <- struct{}{}
+	defer func() { <-c.syncing }()
 
 	// Written afresh, since an earlier failed sync may have dropped the slot's pages.
 	c.mu.Lock()

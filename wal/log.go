@@ -99,7 +99,7 @@ func Open(dir string, opts Options) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{dir: absolute, opts: opts}
+	l := &Log{dir: absolute, opts: opts, checkpoint: checkpointFile{syncing: make(chan struct{}, 1)}}
 	l.spares.log = l
 	if err := l.recover(); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", dir, err), l.release())
