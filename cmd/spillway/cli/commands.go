@@ -19,6 +19,9 @@ func commands(registry component.Registry) []*cobra.Command {
 		avroClientCommand(),
 
 		// Looking into a channel's folder.
+		inspectCommand(),
+		verifyCommand(),
+		dumpCommand(),
 
 		// Measuring.
 	}
