@@ -1,0 +1,40 @@
+# `make run` and `make test` need only Go. .ci/run installs what the other targets need.
+.PHONY: build run test test-integration lint fuzz soak soak-agent bench dist
+
+build:
+	CGO_ENABLED=0 go build -o bin/ ./cmd/spillway
+
+run: build
+	bin/spillway agent
+
+test:
+	go test -race ./...
+
+# One package at a time: each starts real servers.
+test-integration:
+	go test -tags integration -run '^TestIntegration' -p 1 -timeout 15m ./...
+
+lint:
+	go vet -tags integration ./...
+	golangci-lint run
+	cd bench/peers && go vet ./... && golangci-lint run
+
+FUZZTIME ?= 20s
+fuzz:
+	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | sed 's|/[^/]*:func||' | \
+		while read -r dir name; do go test ./$$dir -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) || exit 1; done
+
+# A failure prints its seed; SEED=n starts there.
+CUTS ?= 250000
+SEED ?= 1
+soak:
+	go test ./dualchannel -v -run '^TestRandomPowerCuts$$' -timeout 0 -cuts $(CUTS) -seed $(SEED)
+
+soak-agent:
+	go test -tags integration ./agent/soak -v -run '^TestIntegrationSoak$$' -timeout 0 -soak 30m
+
+bench: build
+	cd bench/peers && go run . $(BENCHFLAGS)
+
+dist:
+	cmd/spillway/packaging/dist
