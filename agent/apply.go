@@ -39,6 +39,11 @@ func (a *Agent) apply(p *Plan) error {
 	if err == nil {
 		err = now.bringUp(p)
 	}
+	// Delivery starts last, so that a configuration that fails sends nothing anywhere.
+	// The one that ran before delivers whatever it can.
+	if err == nil || a.plan != nil && p.config == a.plan.config {
+		now.startFeeds(p)
+	}
 	a.update(func() { a.running, a.ready = now, err == nil })
 	if err != nil {
 		return err
@@ -87,8 +92,8 @@ func (now pipeline) sharedWith(p *Plan) (kept pipeline) {
 	return kept
 }
 
-// bringUp starts what the plan has and the pipeline lacks, from the channels
-// outward. Sources come last, so that nothing is accepted unless the rest runs.
+// bringUp starts the components that the plan has and the pipeline lacks. Sources
+// come last, so that nothing is accepted unless the rest has started.
 func (now *pipeline) bringUp(p *Plan) (err error) {
 	if now.channels, err = startMissing(p.channels, now.channels, (*channel).start); err != nil {
 		return err
@@ -102,12 +107,20 @@ func (now *pipeline) bringUp(p *Plan) (err error) {
 	if now.sinks, err = startMissing(p.sinks, now.sinks, (*sink).start); err != nil {
 		return err
 	}
-	for _, f := range without(p.feeds, now.feeds) {
-		f.start(now.dead)
-	}
-	now.feeds = p.feeds
 	now.sources, err = startMissing(p.sources, now.sources, func(src *source) error { return src.start(now.dead) })
 	return err
+}
+
+// startFeeds starts each of the plan's feeds that has its channel and its sinks.
+func (now *pipeline) startFeeds(p *Plan) {
+	now.feeds = slices.DeleteFunc(slices.Clone(p.feeds), func(f *feed) bool {
+		return now.dead == nil || !slices.Contains(now.channels, f.channel) || len(without(f.sinks, now.sinks)) > 0
+	})
+	for _, f := range now.feeds {
+		if f.runner == nil {
+			f.start(now.dead)
+		}
+	}
 }
 
 // startMissing returns those of the planned that run once it has tried to start each.

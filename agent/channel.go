@@ -145,9 +145,6 @@ func (ch *channel) start() error {
 	} else if err != nil {
 		return fmt.Errorf("channel %s: %w", ch.name, err)
 	}
-	if n := ch.local.Stats().Queued; n > 0 {
-		ch.env.Logger.Info("resuming a backlog", "events", n, "folder", ch.folder)
-	}
 	announceFlumeFiles(ch.env.Logger, ch.flumeFolders)
 	return nil
 }

@@ -45,12 +45,15 @@ const (
 	groupList   = "sinkgroups"
 )
 
+var lists = []string{sourceList, channelList, sinkList, groupList}
+
 // Check validates a configuration without touching the network or the disk.
 func Check(cfg *config.Agent, opts Options) *Plan {
 	p := &Plan{config: cfg, options: opts.withDefaults(), Problems: slices.Clone(cfg.Problems), listed: map[string]bool{}}
 	p.home, p.homeError = Folder(p.options.DataDir, cfg)
 	top := p.newPart("", "", p.split())
 	top.settings.Ignore("configfilters*") // read along with the file
+	warnOfMisshapenKeys(top.settings)
 
 	p.readDeadLetters(top.settings.Sub("deadLetters"))
 	for _, part := range p.list(top, channelList) {
@@ -99,7 +102,7 @@ func (p *Plan) split() map[string]config.Entry {
 	rest := map[string]config.Entry{}
 	for key, entry := range p.config.Entries {
 		words := strings.SplitN(key, ".", 3)
-		if len(words) < 3 || !slices.Contains([]string{sourceList, channelList, sinkList, groupList}, words[0]) {
+		if len(words) < 3 || !slices.Contains(lists, words[0]) {
 			rest[key] = entry
 			continue
 		}
@@ -110,6 +113,23 @@ func (p *Plan) split() map[string]config.Entry {
 		p.sections[section][words[2]] = entry
 	}
 	return rest
+}
+
+// warnOfMisshapenKeys mends keys such as a1.sink.k1.type and a1.sinks.type.
+func warnOfMisshapenKeys(top *component.Settings) {
+	for _, key := range top.Keys("") {
+		first, rest, _ := strings.Cut(key, ".")
+		list, ok := suggest.Closest(first, lists)
+		switch {
+		case !ok || rest == "":
+			continue
+		case list == first:
+			top.Warnf(key, "has no effect: a key names its component, as in %s.<name>.%s", list, rest)
+		default:
+			top.Warnf(key, "has no effect; did you mean %q?", list+"."+rest)
+		}
+		top.Ignore(key)
+	}
 }
 
 // list returns a part for each name in one of the agent's lists.

@@ -73,7 +73,7 @@ type member struct {
 type chooser struct {
 	policy  Policy
 	members []*member
-	turn    int
+	turn    int // the member to try first
 	order   []*member
 }
 
@@ -89,22 +89,17 @@ func newChooser(policy Policy, sinks []*Sink) *chooser {
 // rather than not at all: if the others fail too, there is nothing to lose.
 func (c *chooser) next() []*member {
 	c.order = c.order[:0]
-	resting := func(m *member) bool { return !m.restUntil.IsZero() && time.Now().Before(m.restUntil) }
 	var last []*member
-	for _, m := range c.members {
-		if resting(m) {
+	for i := range c.members {
+		m := c.members[(c.turn+i)%len(c.members)]
+		if !m.restUntil.IsZero() && time.Now().Before(m.restUntil) {
 			last = append(last, m)
 		} else {
 			c.order = append(c.order, m)
 		}
 	}
-	if ready := len(c.order); c.policy.random {
-		rand.Shuffle(ready, func(i, j int) { c.order[i], c.order[j] = c.order[j], c.order[i] })
-	} else if c.policy.Type == loadBalance && ready > 1 {
-		first := c.turn % ready
-		c.order = append(c.order, c.order[:first]...)
-		c.order = slices.Delete(c.order, 0, first)
-		c.turn++
+	if c.policy.random {
+		rand.Shuffle(len(c.order), func(i, j int) { c.order[i], c.order[j] = c.order[j], c.order[i] })
 	}
 	c.order = append(c.order, last...)
 	return c.order
@@ -119,4 +114,7 @@ func (c *chooser) failed(m *member) {
 func (c *chooser) worked(m *member) {
 	m.rest.Reset()
 	m.restUntil = time.Time{}
+	if c.policy.Type == loadBalance {
+		c.turn = slices.Index(c.members, m) + 1
+	}
 }

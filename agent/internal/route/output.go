@@ -85,7 +85,29 @@ func New(life context.Context, config Config) (*Output, error) {
 	if config.Selector.MayNotMatch() {
 		o.unmatched, err = config.DeadLetters.Channel(deadletter.Unmatched)
 	}
+	if err == nil {
+		go o.watch()
+	}
 	return o, err
+}
+
+const stallCheck = 2 * time.Second
+
+// watch tells the log when the source is held back, which a put that waits for
+// ever cannot. Looking from the side spares each put a timer.
+func (o *Output) watch() {
+	c := &o.Counters
+	stuckAt := int64(-1) // how many puts had ended when one was last seen waiting
+	for retry.Sleep(o.life, stallCheck) == nil {
+		switch ended := c.AcceptedBatches.Load() + c.RefusedBatches.Load(); ended {
+		case c.ReceivedBatches.Load():
+			stuckAt = -1
+		case stuckAt:
+			o.config.Health.Failed("the source is held back", errors.New("a channel is full, or cannot make events safe"))
+		default:
+			stuckAt = ended
+		}
+	}
 }
 
 // A manner is how one put behaves.
