@@ -130,7 +130,7 @@ func (c *Channel) fillReturned(t *Tx) {
 			n++
 		}
 		t.events = append(t.events, r.events[:n]...)
-		t.record(r.run.prefix(n), t.bytesLeft <= 0)
+		t.record(r.prefix(n), t.bytesLeft <= 0)
 		c.consumeReturned(n)
 	}
 }

@@ -32,7 +32,7 @@ func (l *Log) recoverTail(sc *scanner, s *segment) error {
 	for _, b := range blocks {
 		adjacent := b.offset == offset
 		wasSynced := offset < syncedBytes || end < l.end
-		if !(adjacent && b.intact) && !wasSynced {
+		if sound := adjacent && b.intact; !sound && !wasSynced {
 			break
 		}
 		if adjacent && b.First > end {
