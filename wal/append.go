@@ -27,6 +27,7 @@ type tail struct {
 	group      []byte
 	blocks     []block // offsets count from the start of group
 	joined     []byte
+	packer     packer
 	smallSyncs int
 	overwrite  time.Duration
 }
@@ -56,9 +57,8 @@ func (l *Log) AppendSpan(span Span, parts ...[]byte) error {
 		t.group = append(t.group[:0], make([]byte, preambleBytes)...)
 	}
 	b := block{Span: span, offset: int64(len(t.group))}
-	t.group, b.flags = appendPayload(append(t.group, make([]byte, blockHeaderBytes)...), data)
-	payload := t.group[b.offset+blockHeaderBytes:]
-	b.length, b.checksum = uint32(len(payload)), checksum(payload)
+	t.group, b.flags = t.packer.pack(append(t.group, make([]byte, blockHeaderBytes)...), data)
+	b.length = uint32(int64(len(t.group)) - b.offset - blockHeaderBytes)
 	t.blocks = append(t.blocks, b)
 	t.end = span.End
 	if len(t.group) >= maxGroupBytes {
@@ -109,6 +109,7 @@ func (l *Log) SyncTime() time.Duration { return l.tail.overwrite }
 
 func (l *Log) writeGroup() error {
 	t := &l.tail
+	t.squeezeLoneBlock()
 	if err := l.findPlace(nextSector(int64(len(t.group)))); err != nil {
 		return err
 	}
@@ -148,6 +149,15 @@ func (l *Log) writeGroup() error {
 	return nil
 }
 
+func (t *tail) squeezeLoneBlock() {
+	const start = preambleBytes + blockHeaderBytes
+	if b := &t.blocks[0]; len(t.blocks) == 1 && b.flags == flagS2 {
+		if group, saved := t.packer.saveSector(t.group, start); saved {
+			t.group, b.flags, b.length = group, flagS2|flagHuffman, uint32(len(group)-start)
+		}
+	}
+}
+
 // layOut fills in the headers for the group's place in s, and returns the whole sectors to write.
 func (t *tail) layOut(l *Log, s *segment) []byte {
 	skip := int64(preambleBytes)
@@ -158,6 +168,7 @@ func (t *tail) layOut(l *Log, s *segment) []byte {
 	t.blocks[len(t.blocks)-1].flags |= flagEndsSync
 	for _, b := range t.blocks {
 		header := t.group[b.offset:]
+		b.checksum = checksum(header[blockHeaderBytes:][:b.length])
 		b.offset += s.length - skip
 		b.synced = s.length
 		b.putHeader(header, s.segmentName)

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"slices"
 
 	"github.com/google/uuid"
-	"github.com/klauspost/compress/s2"
 )
 
 // docs/format.md describes these layouts byte by byte.
@@ -26,9 +24,6 @@ const (
 	blockHeaderBytes = 40
 	segmentMagic     = "SPILLSEG"
 	checkpointMagic  = "SPILLCKP"
-
-	// Below this, S2 finds too little to pay for its set-up.
-	minCompressBytes = 256
 )
 
 var (
@@ -65,8 +60,9 @@ func parsePreamble(data []byte, magic string) (uuid.UUID, error) {
 type blockFlags uint32
 
 const (
-	flagCompressed blockFlags = 1 << iota
-	flagEndsSync              // zeros follow, up to the next sector
+	flagS2       blockFlags = 1 << iota
+	flagEndsSync            // zeros follow, up to the next sector
+	flagHuffman             // applied after S2
 )
 
 // A block is one record as it is stored.
@@ -119,27 +115,4 @@ func parseBlockHeader(data []byte, seg segmentName, offset int64) (block, bool) 
 
 func headerChecksum(header []byte, seg segmentName, offset int64) uint32 {
 	return crc32.Update(uint32(seg.number)^uint32(offset), castagnoli, header[:36])
-}
-
-// appendPayload stores data compressed, unless that would not make it smaller.
-func appendPayload(dst, data []byte) ([]byte, blockFlags) {
-	if len(data) >= minCompressBytes {
-		dst = slices.Grow(dst, s2.MaxEncodedLen(len(data)))
-		if packed := s2.Encode(dst[len(dst):cap(dst)], data); len(packed) < len(data) {
-			return dst[:len(dst)+len(packed)], flagCompressed
-		}
-	}
-	return append(dst, data...), 0
-}
-
-// decode returns the record in a buffer of its own.
-func (b block) decode(payload []byte) ([]byte, bool) {
-	if b.flags&flagCompressed == 0 {
-		return slices.Clone(payload), true
-	}
-	if size, err := s2.DecodedLen(payload); err != nil || size > MaxRecordBytes {
-		return nil, false
-	}
-	data, err := s2.Decode(nil, payload)
-	return data, err == nil
 }

@@ -22,6 +22,7 @@ type Reader struct {
 
 	log     *Log
 	scanner scanner
+	packer  packer
 	offset  int64  // of the next block; 0 before the preamble
 	passed  uint64 // the numbers below this lie before offset
 
@@ -214,7 +215,7 @@ func (r *Reader) readRecord(b block) (Record, error) {
 		return Record{}, err
 	}
 	if intact {
-		data, intact = b.decode(data)
+		data, intact = r.packer.unpack(data, b.flags)
 	}
 	if intact && r.Strict {
 		blank, err := r.scanner.paddingIsBlank(b)
