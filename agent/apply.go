@@ -85,7 +85,7 @@ func (now pipeline) sharedWith(p *Plan) (kept pipeline) {
 			planned.channels[j] = find(p.channels, ch.name)
 		}
 		src := find(now.sources, planned.name)
-		if src != nil && src.sameKeys(planned.part) && slices.Equal(src.channels, planned.channels) && (sameDeadLetters || !src.selector.MayNotMatch()) {
+		if src != nil && src.sameKeys(planned.part) && slices.Equal(src.channels, planned.channels) && sameDeadLetters {
 			p.sources[i], kept.sources = src, append(kept.sources, src)
 		}
 	}

@@ -73,9 +73,10 @@ func Check(cfg *config.Agent, opts Options) *Plan {
 	}
 	for section, entries := range p.sections {
 		if list, name, _ := strings.Cut(section, "."); !p.listed[section] {
+			keyless := slices.DeleteFunc(top.settings.List(list), func(name string) bool { return p.listed[list+"."+name] })
 			p.Problems = append(p.Problems, config.Problem{
 				Position: firstLine(entries), Key: cfg.Name + "." + section, Warning: true,
-				Message: "does not run, as " + cfg.Name + "." + list + " does not list it" + suggest.Hint(name, top.settings.List(list)),
+				Message: "does not run, as " + cfg.Name + "." + list + " does not list it" + suggest.Hint(name, keyless),
 			})
 		}
 	}

@@ -101,18 +101,6 @@ func TestAFullOptionalChannelHoldsNothingUp(t *testing.T) {
 	}
 }
 
-type interceptorFunc func([]component.Event) []component.Event
-
-func (f interceptorFunc) Intercept(events []component.Event) []component.Event { return f(events) }
-
-func interceptorType(name string, f interceptorFunc) component.InterceptorType {
-	return component.InterceptorType{Name: name, New: func(*component.Env, *component.Settings) component.Interceptor { return f }}
-}
-
-var dropX = interceptorType("dropx", func(events []component.Event) []component.Event {
-	return slices.DeleteFunc(events, func(e component.Event) bool { return string(e.Body) == "x" })
-})
-
 // A source saves its position on the latest receipt, so that must not complete
 // while an earlier put is unsafe, wherever the latest one went.
 func TestAReceiptCoversEarlierPuts(t *testing.T) {
@@ -139,27 +127,6 @@ func TestAReceiptCoversEarlierPuts(t *testing.T) {
 		if len(w.got("k1")) != 1 {
 			t.Errorf("%q: complete before the first put was delivered", later)
 		}
-	}
-}
-
-func TestInterceptorsRunInOrderBeforeTheSelector(t *testing.T) {
-	w := newWorld(t)
-	w.extra = component.Registry{dropX, interceptorType("tag", func(events []component.Event) []component.Event {
-		for i := range events {
-			if string(events[i].Body) == "boom" {
-				panic("oops")
-			}
-			events[i] = tagged("two")
-		}
-		return events
-	})}
-	a := w.start(multiplexed, "sources.r1.interceptors = b a", "sources.r1.interceptors.b.type = dropx", "sources.r1.interceptors.a.type = tag")
-	wantError(t, w.output().Put(t.Context(), componenttest.Events("fine", "boom")), "panic: oops (in agent_test.TestInterceptors")
-	input := componenttest.Events("x", "y")
-	w.put(input...)
-	w.expect("k2", tagged("two"))
-	if got := componenttest.Bodies(input); !slices.Equal(got, []string{"x", "y"}) || a.Status().Sources[0].Filtered != 1 {
-		t.Errorf("the source's slice became %q; status %+v", got, a.Status().Sources[0])
 	}
 }
 

@@ -87,11 +87,17 @@ var (
 // settings ask for it.
 type Gate interface {
 	// Start is called before the source's Start, and returns the Output that the
-	// source gets in place of next.
+	// source gets in place of next. Beside Output's methods, next has OfferAsync,
+	// which has PutAsync's signature and gives up as Offer does.
 	Start(ctx context.Context, next Output) (Output, error)
 	// Stop is called after the source's Stop, while next still works.
 	Stop(ctx context.Context) error
 }
+
+// SetAsideHeader is how an interceptor gives up on an event that it must neither
+// drop nor pass on, such as one that it failed to mask. An event that it returns
+// with this header goes to the dead letters, with the header's value as the detail.
+const SetAsideHeader = "spillway.setAside"
 
 // An Interceptor changes or drops events on their way from a source. It may also
 // be a [Starter] and a [Stopper].

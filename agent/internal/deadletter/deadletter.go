@@ -24,12 +24,15 @@ import (
 type Kind string
 
 const (
-	Refused   Kind = "refused"   // by a sink's destination, for good
+	Refused   Kind = "refused"   // by a sink's destination for good, or by an interceptor
 	Unmatched Kind = "unmatched" // by every mapping of a selector
 )
 
-// NoMapping is the reason of every unmatched event.
-const NoMapping = "no mapping"
+// The reasons that the agent itself gives.
+const (
+	NoMapping = "no mapping"
+	SetAside  = "set aside by an interceptor"
+)
 
 // The headers that a dead letter gains.
 const (

@@ -16,7 +16,7 @@ import (
 type scratch struct {
 	copied             []component.Event   // what the interceptors may overwrite
 	required, optional [][]component.Event // by target
-	unmatched          []component.Event
+	unmatched, aside   []component.Event   // labelled as dead letters
 	parts              []dualchannel.Part
 }
 
@@ -25,7 +25,7 @@ func newScratch(targets int) *scratch {
 }
 
 func (o *Output) release(s *scratch) {
-	s.copied, s.unmatched, s.parts = emptied(s.copied), emptied(s.unmatched), emptied(s.parts)
+	s.copied, s.unmatched, s.aside, s.parts = emptied(s.copied), emptied(s.unmatched), emptied(s.aside), emptied(s.parts)
 	for i := range s.required {
 		s.required[i], s.optional[i] = emptied(s.required[i]), emptied(s.optional[i])
 	}
@@ -58,13 +58,13 @@ func (o *Output) sort(s *scratch, events []component.Event) {
 			s.optional[i] = append(s.optional[i], events[e])
 		}
 		if len(to.required)+len(to.optional) == 0 {
-			s.unmatched = append(s.unmatched, deadletter.Letter{Event: events[e], Cause: o.noMapping()}.Labelled())
+			s.unmatched = append(s.unmatched, deadletter.Letter{Event: events[e], Cause: o.cause(deadletter.NoMapping)}.Labelled())
 		}
 	}
 }
 
-func (o *Output) noMapping() deadletter.Cause {
-	return deadletter.Cause{From: o.config.Source, Reason: deadletter.NoMapping}
+func (o *Output) cause(reason string) deadletter.Cause {
+	return deadletter.Cause{From: o.config.Source, Reason: reason}
 }
 
 // fanOut puts each event into its channels. Room is reserved in the agent's own
@@ -73,12 +73,20 @@ func (o *Output) fanOut(ctx context.Context, s *scratch, events []component.Even
 	o.sort(s, events)
 	for i, target := range o.config.Targets {
 		target.Attempts.Add(int64(len(s.required[i]) + len(s.optional[i])))
-		if target.Local != nil && len(s.required[i]) > 0 {
+		// Puts that go straight to the only channel leave no receipt in latest, so it needs a part even if empty.
+		if target.Local != nil && (len(s.required[i]) > 0 || o.only != nil) {
 			s.parts = append(s.parts, dualchannel.Part{Channel: target.Local, Events: s.required[i]})
 		}
 	}
 	if len(s.unmatched) > 0 {
 		s.parts = append(s.parts, dualchannel.Part{Channel: o.unmatched, Events: s.unmatched})
+	}
+	if len(s.aside) > 0 {
+		refused, err := o.config.DeadLetters.Channel(deadletter.Refused)
+		if err != nil {
+			return receipts{}, err
+		}
+		s.parts = append(s.parts, dualchannel.Part{Channel: refused, Events: s.aside})
 	}
 
 	var room *dualchannel.Reservation
@@ -93,10 +101,16 @@ func (o *Output) fanOut(ctx context.Context, s *scratch, events []component.Even
 		room.Cancel()
 		return receipts{}, err
 	}
-	r := o.publish(room, s.parts, how)
+	r, last := o.publish(room, s.parts, how)
 
+	if len(s.aside) > 0 {
+		o.config.DeadLetters.Count(deadletter.Refused, o.cause(deadletter.SetAside), len(s.aside))
+		if err := last.Wait(o.life); err != nil { // now, as the receipts of later puts may not cover it
+			return receipts{}, err
+		}
+	}
 	if len(s.unmatched) > 0 {
-		o.config.DeadLetters.Count(deadletter.Unmatched, o.noMapping(), len(s.unmatched))
+		o.config.DeadLetters.Count(deadletter.Unmatched, o.cause(deadletter.NoMapping), len(s.unmatched))
 	}
 	for i, copies := range s.optional {
 		if len(copies) > 0 {
@@ -125,16 +139,22 @@ func (o *Output) putCustom(ctx context.Context, s *scratch, how manner) error {
 
 // publish fills the reserved room. A receipt also vouches for the source's earlier
 // puts, which may have gone to other channels, so it holds the latest for each.
-func (o *Output) publish(room *dualchannel.Reservation, parts []dualchannel.Part, how manner) receipts {
-	if !how.receipt {
-		return receipts{others: room.Publish()}
+func (o *Output) publish(room *dualchannel.Reservation, parts []dualchannel.Part, how manner) (all receipts, lastPart dualchannel.Receipt) {
+	if how.receipt {
+		o.publishing.Lock()
+		defer o.publishing.Unlock()
 	}
-	o.publishing.Lock()
-	defer o.publishing.Unlock()
-	for i, r := range room.Publish() {
-		o.latest[parts[i].Channel] = r
+	all.others = room.Publish()
+	if len(parts) > 0 {
+		lastPart = all.others[len(parts)-1]
 	}
-	return receipts{others: slices.Collect(maps.Values(o.latest))}
+	if how.receipt {
+		for i, r := range all.others {
+			o.latest[parts[i].Channel] = r
+		}
+		all.others = slices.Collect(maps.Values(o.latest))
+	}
+	return all, lastPart
 }
 
 // customRest is how long an optional custom channel is passed over after it failed.

@@ -5,7 +5,6 @@ package route
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -132,7 +131,17 @@ func (o *Output) Offer(ctx context.Context, events []component.Event) error {
 
 // PutAsync implements component.Output.
 func (o *Output) PutAsync(ctx context.Context, events []component.Event) (component.Receipt, error) {
-	r, err := o.put(ctx, events, manner{insist: true, receipt: true})
+	return asReceipt(o.put(ctx, events, manner{insist: true, receipt: true}))
+}
+
+// OfferAsync is Offer with a receipt, for gates.
+func (o *Output) OfferAsync(ctx context.Context, events []component.Event) (component.Receipt, error) {
+	ctx, cancel := context.WithTimeout(ctx, o.keepAlive)
+	defer cancel()
+	return asReceipt(o.put(ctx, events, manner{receipt: true}))
+}
+
+func asReceipt(r receipts, err error) (component.Receipt, error) {
 	switch {
 	case err != nil:
 		return nil, err
@@ -180,9 +189,9 @@ func (o *Output) store(ctx context.Context, events []component.Event, how manner
 			return r, 0, err
 		}
 	}
-	if o.only == nil {
+	if s != nil && (o.only == nil || len(s.aside) > 0) {
 		r, err = o.fanOut(ctx, s, events, how)
-		return r, len(events), err
+		return r, len(events) + len(s.aside), err
 	}
 	o.config.Targets[0].Attempts.Add(int64(len(events)))
 	err = persist(ctx, how, func() (err error) {
@@ -190,23 +199,6 @@ func (o *Output) store(ctx context.Context, events []component.Event, how manner
 		return err
 	})
 	return r, len(events), err
-}
-
-func (o *Output) intercept(s *scratch, events []component.Event) ([]component.Event, error) {
-	if len(o.config.Interceptors) == 0 {
-		return events, nil
-	}
-	s.copied = append(s.copied, events...)
-	events = s.copied
-	err := guard.Call(func() error {
-		for _, interceptor := range o.config.Interceptors {
-			if len(events) > 0 {
-				events = interceptor.Intercept(events)
-			}
-		}
-		return nil
-	})
-	return events, err
 }
 
 // persist calls put, and again for as long as it should wait for a channel that will not wait itself.
@@ -224,28 +216,4 @@ func persist(ctx context.Context, how manner, put func() error) error {
 			return errors.Join(err, ended)
 		}
 	}
-}
-
-// receipts is the receipt of a put into any number of channels.
-type receipts struct {
-	first  dualchannel.Receipt
-	others []dualchannel.Receipt
-}
-
-func (r receipts) Wait(ctx context.Context) error { return r.await(ctx, dualchannel.Receipt.Wait) }
-
-func (r receipts) Accepted(ctx context.Context) error {
-	return r.await(ctx, dualchannel.Receipt.Accepted)
-}
-
-func (r receipts) await(ctx context.Context, wait func(dualchannel.Receipt, context.Context) error) error {
-	err := wait(r.first, ctx)
-	for i := 0; err == nil && i < len(r.others); i++ {
-		err = wait(r.others[i], ctx)
-	}
-	return err
-}
-
-func (r receipts) Safe() bool {
-	return r.first.Safe() && !slices.ContainsFunc(r.others, func(one dualchannel.Receipt) bool { return !one.Safe() })
 }
