@@ -24,5 +24,7 @@ func commands(registry component.Registry) []*cobra.Command {
 		dumpCommand(),
 
 		// Measuring.
+		benchCommand(),
+		versionCommand(),
 	}
 }

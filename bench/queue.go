@@ -1,0 +1,68 @@
+// Package bench measures queues of events. Each scenario is written once, against
+// [Queue], so a channel, a Thrift agent and a rival all do the same work and pay
+// for the same checks.
+package bench
+
+import (
+	"context"
+
+	"github.com/spillwaylog/spillway/dualchannel"
+)
+
+// A Queue is what a scenario drives. Its methods are called concurrently.
+type Queue interface {
+	// Put returns once the events are as safe as the queue promises. The events are
+	// never changed afterwards. A put that fails with [dualchannel.ErrFull] is tried again.
+	Put(ctx context.Context, events ...dualchannel.Event) error
+	// Take waits for the oldest events. A queue that keeps a put as one record may ignore maxEvents.
+	Take(ctx context.Context, maxEvents int) (Batch, error)
+	Close() error
+}
+
+// A Batch is one take. Its events must stay valid after Commit.
+type Batch interface {
+	Events() []dualchannel.Event
+	Commit() error
+}
+
+// An Opener opens the queue that is kept in dir, or creates it there.
+type Opener func(dir string) (Queue, error)
+
+// Channel opens Spillway's channel with the given options.
+func Channel(opts dualchannel.Options) Opener {
+	return func(dir string) (Queue, error) {
+		ch, err := dualchannel.Open(dir, opts)
+		if err != nil {
+			return nil, err
+		}
+		return channelQueue{ch}, nil
+	}
+}
+
+type channelQueue struct{ *dualchannel.Channel }
+
+func (q channelQueue) Take(ctx context.Context, maxEvents int) (Batch, error) {
+	return q.Channel.Take(ctx, maxEvents)
+}
+
+// A receiptQueue lets one producer keep many puts in flight.
+type receiptQueue interface {
+	PutAsync(ctx context.Context, events ...dualchannel.Event) (dualchannel.Receipt, error)
+}
+
+// statsOf is zero for a queue that keeps no statistics.
+func statsOf(q Queue) dualchannel.Stats {
+	if ch, ok := q.(channelQueue); ok {
+		return ch.Stats()
+	}
+	return dualchannel.Stats{}
+}
+
+// Taken is the [Batch] of a queue that has nothing to do on a commit.
+type Taken []dualchannel.Event
+
+// Events returns t.
+func (t Taken) Events() []dualchannel.Event { return t }
+
+// Commit does nothing.
+func (Taken) Commit() error { return nil }

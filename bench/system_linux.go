@@ -1,0 +1,23 @@
+package bench
+
+import (
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func kernelSleep(d time.Duration) {
+	span := unix.NsecToTimespec(int64(d))
+	_ = unix.Nanosleep(&span, nil) // the caller sleeps again after an interruption
+}
+
+func syncData(file *os.File) error { return unix.Fdatasync(int(file.Fd())) }
+
+// evict drops a file from the page cache, which lets go of clean pages only.
+func evict(file *os.File) error {
+	if err := file.Sync(); err != nil {
+		return err
+	}
+	return unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED)
+}
