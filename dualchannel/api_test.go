@@ -134,6 +134,18 @@ func TestTakeLimits(t *testing.T) {
 	})
 }
 
+func TestEndedContext(t *testing.T) {
+	simulate(t, "", dualchannel.Options{}, func(t *testing.T, f *fixture) {
+		ended := within(t, 0)
+		wantError(t, f.Put(ended, numbered(9, usualFiller)), context.DeadlineExceeded)
+		_, err := f.PutAsync(ended, numbered(0, usualFiller))
+		must(t, err)
+		_, err = f.Take(ended, 1)
+		wantError(t, err, context.DeadlineExceeded)
+		wantNumbers(t, f.drain(), []int{0})
+	})
+}
+
 func TestBatchSizeLimit(t *testing.T) {
 	f := openAt(t, t.TempDir(), dualchannel.Options{Durability: dualchannel.MemoryOnly})
 	largest := dualchannel.Event{Body: make([]byte, dualchannel.MaxBatchBytes)}

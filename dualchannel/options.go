@@ -30,7 +30,7 @@ type Options struct {
 	WhenFull WhenFull
 
 	// MemoryBytes bounds the events held in memory: 32 MiB by default. A larger batch
-	// is let in alone. Events in open takes belong to their takers, and do not count.
+	// is let in alone. What takers hold, and a few MiB of buffers for the log, come on top.
 	MemoryBytes int64
 	// MemoryEvents bounds them by number as well. Zero means by bytes only.
 	MemoryEvents int

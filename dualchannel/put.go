@@ -1,6 +1,7 @@
 package dualchannel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,11 +12,12 @@ import (
 // Put adds events as one batch, all or none, and returns when the channel's Durability
 // is met. It copies its input. If there is no room it does as WhenFull says.
 //
-// ctx bounds the waiting. If it ends before there is room, the error is ErrFull and
-// nothing was stored; if it ends later, the error is ErrInDoubt.
+// If ctx has already ended, the error is its own; if it ends before there is room, the
+// error is ErrFull as well. Either way nothing was stored. If it ends later, the error
+// is ErrInDoubt.
 func (c *Channel) Put(ctx context.Context, events ...Event) error {
-	if len(events) == 0 {
-		return c.closedError()
+	if err := ctx.Err(); err != nil || len(events) == 0 {
+		return cmp.Or(err, c.closedError())
 	}
 	b, err := c.prepare(ctx, events)
 	if err != nil {
@@ -32,8 +34,8 @@ func (c *Channel) Put(ctx context.Context, events ...Event) error {
 }
 
 // PutAsync is Put that returns as soon as the batch is published, so that one goroutine
-// can keep many in flight. ctx bounds only the wait for room. With no events, it returns
-// a receipt for all earlier puts.
+// can keep many in flight. ctx bounds only the wait for room, so one that has ended makes
+// it a try. With no events, it returns a receipt for all earlier puts.
 func (c *Channel) PutAsync(ctx context.Context, events ...Event) (Receipt, error) {
 	if len(events) == 0 {
 		return c.barrier(), c.closedError()

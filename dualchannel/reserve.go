@@ -16,6 +16,9 @@ type Part struct {
 // PutAll puts each part into its channel, and waits as each channel's Put would. Either
 // all the channels accept their parts or, with any error but ErrInDoubt, none does.
 func PutAll(ctx context.Context, parts ...Part) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	reservation, err := Reserve(ctx, parts...)
 	if err != nil {
 		return err

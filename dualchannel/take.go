@@ -38,6 +38,9 @@ func (c *Channel) TakeWith(ctx context.Context, opts TakeOptions) (*Tx, error) {
 	if opts.MaxEvents < 1 || opts.MaxBytes < 0 {
 		return nil, errors.New("dualchannel: a take needs a limit of at least one event, and no negative byte limit")
 	}
+	if err := ctx.Err(); err != nil {
+		return nil, err // Or a cancelled loop would run on for as long as there is a backlog.
+	}
 	t := &Tx{channel: c, eventsLeft: opts.MaxEvents, bytesLeft: cmp.Or(opts.MaxBytes, math.MaxInt)}
 	t.runs = t.firstRun[:0]
 	var linger <-chan time.Time
