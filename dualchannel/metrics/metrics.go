@@ -13,32 +13,47 @@ import (
 // scrape, so that on every scrape recovered + accepted = delivered + queued + lost.
 // Collectors with different names can share a registry.
 func NewCollector(name string, stats func() dualchannel.Stats) prometheus.Collector {
-	return prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
-		s, w := stats(), writer{out, name}
+	return collector{name, stats}
+}
 
-		w.gauge("spilling", "1 while puts go to disk because memory filled up, else 0.", oneIf(s.State == dualchannel.Spilling))
-		w.counter("spills_total", "Times that the channel began to spill.", s.Spills)
-		w.split("queued_events", "Undelivered events, by the place from which they will be taken.", prometheus.GaugeValue,
-			"place", map[string]int64{"memory": s.MemoryEvents, "disk": s.DiskEvents})
-		w.split("queued_bytes", "Memory, and files of the log, that undelivered events take up.", prometheus.GaugeValue,
-			"place", map[string]int64{"memory": s.MemoryBytes, "disk": s.DiskBytes})
-		w.gauge("taken_events", "Queued events that are in open takes.", float64(s.Taken))
-		w.gauge("oldest_event_age_seconds", "How long the oldest undelivered event has waited.", s.OldestAge.Seconds())
+type collector struct {
+	name  string
+	stats func() dualchannel.Stats
+}
 
-		w.counter("recovered_events_total", "Undelivered events found on disk when the channel opened.", s.Recovered)
-		w.counter("accepted_events_total", "Events put.", s.Accepted)
-		w.counter("delivered_events_total", "Events taken and committed.", s.Delivered)
-		w.split("lost_events_total", "Accepted events that will never be delivered.", prometheus.CounterValue,
-			"reason", map[string]int64{"dropped_when_full": s.Dropped, "damage": s.Lost})
-		w.counter("refused_events_total", "Events of puts that were refused, with nothing stored.", s.Refused)
-		w.histogram("put_duration_seconds", "Time from a put until it was safe.", s.PutLatency)
+// Describe collects from a sample that has every metric.
+func (c collector) Describe(out chan<- *prometheus.Desc) {
+	c.stats = func() dualchannel.Stats { return dualchannel.Stats{DamageReasons: map[string]int64{"": 0}} }
+	prometheus.DescribeByCollect(c, out)
+}
 
-		w.gauge("disk_room_bytes", "How much the log may still grow.", float64(s.DiskRoom))
-		w.gauge("disk_failing", "1 while writes to the log fail, else 0.", oneIf(s.DiskError != nil))
-		w.counter("written_bytes_total", "Bytes written to disk.", s.BytesWritten)
-		w.counter("damaged_ranges_total", "Ranges of the log found damaged or missing.", s.DamagedRanges)
-		w.histogram("sync_duration_seconds", "Time that each sync of the log took.", s.SyncLatency)
-	})
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	s, w := c.stats(), writer{out, c.name}
+
+	w.gauge("spilling", "1 while puts go to disk because memory filled up, else 0.", oneIf(s.State == dualchannel.Spilling))
+	w.counter("spills_total", "Times that the channel began to spill.", s.Spills)
+	w.split("queued_events", "Undelivered events, by the place from which they will be taken.", prometheus.GaugeValue,
+		"place", map[string]int64{"memory": s.MemoryEvents, "disk": s.DiskEvents})
+	w.split("queued_bytes", "Memory, and files of the log, that undelivered events take up.", prometheus.GaugeValue,
+		"place", map[string]int64{"memory": s.MemoryBytes, "disk": s.DiskBytes})
+	w.gauge("taken_events", "Queued events that are in open takes.", float64(s.Taken))
+	w.gauge("oldest_event_age_seconds", "How long the oldest undelivered event has waited.", s.OldestAge.Seconds())
+
+	w.counter("recovered_events_total", "Undelivered events found on disk when the channel opened.", s.Recovered)
+	w.counter("accepted_events_total", "Events put.", s.Accepted)
+	w.counter("delivered_events_total", "Events taken and committed.", s.Delivered)
+	w.split("lost_events_total", "Accepted events that will never be delivered.", prometheus.CounterValue,
+		"reason", map[string]int64{"dropped_when_full": s.Dropped, "damage": s.Lost})
+	w.counter("refused_events_total", "Events of puts that were refused, with nothing stored.", s.Refused)
+	w.histogram("put_duration_seconds", "Time from a put until it was safe.", s.PutLatency)
+
+	w.gauge("disk_room_bytes", "How much the log may still grow.", float64(s.DiskRoom))
+	w.gauge("disk_failing", "1 while writes to the log fail, else 0.", oneIf(s.DiskError != nil))
+	w.counter("written_bytes_total", "Bytes written to disk.", s.BytesWritten)
+	w.counter("damaged_ranges_total", "Ranges of the log found damaged or missing.", s.DamagedRanges)
+	w.split("damage_reasons_total", "The damaged ranges, by what was wrong. Absent until there is one.", prometheus.CounterValue,
+		"reason", s.DamageReasons)
+	w.histogram("sync_duration_seconds", "Time that each sync of the log took.", s.SyncLatency)
 }
 
 type writer struct {

@@ -45,6 +45,7 @@ func TestStatsBecomeMetrics(t *testing.T) {
 	collector := metrics.NewCollector(`a"b`, func() dualchannel.Stats { return stats })
 	registry := prometheus.NewPedanticRegistry()
 	registry.MustRegister(collector, metrics.NewCollector("other", func() dualchannel.Stats { return dualchannel.Stats{} }))
+	stats.DamageReasons = map[string]int64{"a segment file is missing": 2}
 	families, err := registry.Gather()
 	if err != nil {
 		t.Fatal(err)
@@ -59,6 +60,7 @@ func TestStatsBecomeMetrics(t *testing.T) {
 		`spilling{channel="a\"b"} 1`, `spilling{channel="other"} 0`, `disk_failing{channel="a\"b"} 1`,
 		`queued_events{channel="a\"b",place="memory"} 3`, `queued_events{channel="a\"b",place="disk"} 4`,
 		`lost_events_total{channel="a\"b",reason="dropped_when_full"} 5`, `lost_events_total{channel="a\"b",reason="damage"} 6`,
+		`damage_reasons_total{channel="a\"b",reason="a segment file is missing"} 2`,
 		`oldest_event_age_seconds{channel="a\"b"} 1.5`,
 		`sync_duration_seconds_bucket{channel="a\"b",le="2e-06"} 1`, `sync_duration_seconds_bucket{channel="a\"b",le="4e-06"} 3`,
 		`sync_duration_seconds_bucket{channel="a\"b",le="+Inf"} 4`,

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
+)
+
+// findFlume looks where .ci/install/flume puts it, unless FLUME_NG names another.
+func findFlume() string {
+	if script := os.Getenv("FLUME_NG"); script != "" {
+		return script
+	}
+	peers := os.Getenv("SPILLWAY_PEERS")
+	if peers == "" {
+		home, _ := os.UserHomeDir() // without one, nothing is found
+		peers = filepath.Join(home, ".cache", "spillway-peers")
+	}
+	script, _ := exec.LookPath(filepath.Join(peers, "flume", "bin", "flume-ng"))
+	return script
+}
+
+// An agentSetup is Thrift in, one channel, and Thrift out. Both products read the same file.
+type agentSetup struct {
+	command      []string
+	dir          string
+	source, sink string
+}
+
+const agentFile = `a1.sources = r1
+a1.channels = c1
+a1.sinks = k1
+a1.sources.r1.type = thrift
+a1.sources.r1.bind = 127.0.0.1
+a1.sources.r1.port = %d
+a1.sources.r1.threads = 4
+a1.sources.r1.channels = c1
+a1.sinks.k1.type = thrift
+a1.sinks.k1.hostname = 127.0.0.1
+a1.sinks.k1.port = %d
+a1.sinks.k1.batch-size = 100
+a1.sinks.k1.channel = c1
+%s`
+
+// A product gives the command and the channel's keys for an agent that keeps its files in dir.
+type product func(dir string) (command []string, channelKeys string, err error)
+
+func (l *lab) spillwayAgent(dir string) ([]string, string, error) {
+	if l.spillway == "" {
+		binary := filepath.Join(l.dir, "spillway")
+		build := exec.CommandContext(l.ctx, "go", "build", "-o", binary, "./cmd/spillway")
+		build.Dir = filepath.Join("..", "..")
+		if output, err := build.CombinedOutput(); err != nil {
+			return nil, "", fmt.Errorf("build the agent (run from bench/peers, or give -spillway): %w\n%s", err, output)
+		}
+		l.spillway = binary
+	}
+	return []string{l.spillway, "agent", "--data-dir", dir}, fmt.Sprintf("a1.channels.c1.type = dual\na1.channels.c1.dataDirs = %s/data\n", dir), nil
+}
+
+func (l *lab) flumeAgent(channel string) product {
+	return func(dir string) ([]string, string, error) {
+		keys := "a1.channels.c1.type = memory\na1.channels.c1.capacity = 100000\n"
+		if channel == "file" {
+			keys = fmt.Sprintf("a1.channels.c1.type = file\na1.channels.c1.capacity = 10000000\n"+
+				"a1.channels.c1.dataDirs = %[1]s/data\na1.channels.c1.checkpointDir = %[1]s/checkpoint\n", dir)
+		}
+		return []string{l.flume, "agent", "-Xms2g", "-Xmx2g", "-XX:+UseParallelGC"}, keys, nil
+	}
+}
+
+func setUp(p product, dir string) (*agentSetup, error) {
+	command, keys, err := p(dir)
+	if err != nil {
+		return nil, err
+	}
+	var addresses [2]*net.TCPAddr
+	for i := range addresses {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, err
+		}
+		defer listener.Close()
+		addresses[i] = listener.Addr().(*net.TCPAddr)
+	}
+	file := filepath.Join(dir, "agent.conf")
+	setup := &agentSetup{command: append(command, "-n", "a1", "-f", file), dir: dir, source: addresses[0].String(), sink: addresses[1].String()}
+	return setup, os.WriteFile(file, fmt.Appendf(nil, agentFile, addresses[0].Port, addresses[1].Port, keys), 0o600)
+}
+
+// An agentProcess is a running agent.
+type agentProcess struct {
+	cmd        *exec.Cmd
+	usage      *process.Process
+	exited     chan struct{}
+	startup    time.Duration // until its source listened
+	peakMemory atomic.Uint64
+}
+
+func (s *agentSetup) start(ctx context.Context) (*agentProcess, error) {
+	log, err := os.Create(filepath.Join(s.dir, "agent.log"))
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	p := &agentProcess{cmd: exec.CommandContext(ctx, s.command[0], s.command[1:]...), exited: make(chan struct{})}
+	p.cmd.Stdout, p.cmd.Stderr = log, log
+	began := time.Now()
+	if err := p.cmd.Start(); err != nil {
+		return nil, err
+	}
+	p.usage = &process.Process{Pid: int32(p.cmd.Process.Pid)}
+	go func() {
+		_ = p.cmd.Wait() // it ends by being killed
+		close(p.exited)
+	}()
+	go func() {
+		for p.runsAfter(20 * time.Millisecond) {
+			if memory, err := p.usage.MemoryInfo(); err == nil {
+				p.peakMemory.Store(max(p.peakMemory.Load(), memory.RSS))
+			}
+		}
+	}()
+	for time.Since(began) < time.Minute && p.runsAfter(2*time.Millisecond) {
+		if conn, err := net.Dial("tcp", s.source); err == nil {
+			p.startup = time.Since(began)
+			_ = conn.Close() // nothing was written
+			return p, nil
+		}
+	}
+	p.kill()
+	output, err := os.ReadFile(log.Name())
+	return nil, errors.Join(fmt.Errorf("%s did not start:\n%s", s.command[0], output), err)
+}
+
+func (p *agentProcess) runsAfter(d time.Duration) bool {
+	select {
+	case <-p.exited:
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+func (p *agentProcess) kill() {
+	_ = p.cmd.Process.Kill() // fails only if it has ended already
+	<-p.exited
+}
