@@ -35,8 +35,12 @@ func (s *Settings) Warnf(key, format string, args ...any) {
 }
 
 func (s *Settings) record(key, message string, warning bool) {
-	p := Problem{Key: strings.TrimSuffix(s.spelling(key), "."), Message: message, Warning: warning}
-	if !slices.Contains(s.problems, p) {
+	s.add(Problem{Key: strings.TrimSuffix(s.spelling(key), "."), Message: message, Warning: warning})
+}
+
+func (s *Settings) add(p Problem) {
+	if !s.recorded[p] {
+		s.recorded[p] = true
 		s.problems = append(s.problems, p)
 	}
 }
@@ -69,12 +73,18 @@ func (s *Settings) Unsupported(advice string, keys ...string) {
 // matching returns the keys that are set and fit the pattern.
 func (s *Settings) matching(pattern string) []string {
 	start, wild := strings.CutSuffix(pattern, "*")
+	if !wild && s.values[s.prefix+start] != "" {
+		return []string{start}
+	} else if !wild {
+		return nil
+	}
 	var keys []string
-	for _, whole := range slices.Sorted(maps.Keys(s.values)) {
-		if key, ok := strings.CutPrefix(whole, s.prefix); ok && (key == start || wild && strings.HasPrefix(key, start)) {
-			keys = append(keys, key)
+	for whole := range s.values {
+		if strings.HasPrefix(whole, s.prefix+start) {
+			keys = append(keys, whole[len(s.prefix):])
 		}
 	}
+	slices.Sort(keys)
 	return keys
 }
 
@@ -135,11 +145,6 @@ var (
 // goroutine may call it.
 func (s *Settings) Redact(text string) string {
 	secrets := slices.Clone(s.secrets)
-	for key, value := range s.values {
-		if secretKey.MatchString(key) {
-			secrets = append(secrets, value)
-		}
-	}
 	// Longest first, so that no part is left of a secret that holds another.
 	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
 	for _, secret := range secrets {

@@ -36,16 +36,20 @@ type ledger struct {
 	asked       map[string]bool // keys, and prefixes followed by "*"
 	used        map[string]bool // keys of values that were asked for under any name
 	problems    []Problem
+	recorded    map[Problem]bool
 	secrets     []string
 	description string
 }
 
 // NewSettings returns settings with the given keys and values.
 func NewSettings(values map[string]string) *Settings {
-	l := &ledger{values: map[string]string{}, aliases: map[string][]string{}, asked: map[string]bool{}, used: map[string]bool{}}
+	l := &ledger{values: map[string]string{}, aliases: map[string][]string{}, asked: map[string]bool{}, used: map[string]bool{}, recorded: map[Problem]bool{}}
 	for key, value := range values {
 		if value = strings.TrimSpace(value); value != "" {
 			l.values[key] = value
+			if secretKey.MatchString(key) {
+				l.secrets = append(l.secrets, value)
+			}
 		}
 	}
 	return &Settings{ledger: l}
@@ -105,7 +109,7 @@ func (s *Settings) Require(keys ...string) bool {
 	all := true
 	for _, key := range keys {
 		if !s.Has(key) {
-			s.problems = append(s.problems, Problem{Key: s.prefix + key, Message: "is required", missing: true})
+			s.add(Problem{Key: s.prefix + key, Message: "is required", missing: true})
 			all = false
 		}
 	}

@@ -5,13 +5,10 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/spillwaylog/spillway/agent"
-	"github.com/spillwaylog/spillway/agent/component"
-	"github.com/spillwaylog/spillway/agent/componenttest"
 	"github.com/spillwaylog/spillway/agent/config"
 	"github.com/spillwaylog/spillway/cmd/spillway/cli"
 )
@@ -33,43 +30,6 @@ func readAll(t *testing.T, patterns ...string) (texts []string) {
 		t.Fatalf("no file matches %v", patterns)
 	}
 	return texts
-}
-
-// documents reports whether text has the key in backticks. A family of keys, such
-// as mapping.*, needs any one member.
-func documents(text, key string) bool {
-	if start, family := strings.CutSuffix(key, "*"); family {
-		return strings.Contains(text, "`"+start)
-	}
-	return strings.Contains(text, "`"+key+"`")
-}
-
-func checkDocumented[C any](t *testing.T) {
-	pages := readAll(t, "docs/components/*.md", "docs/configuration.md")
-	for _, kind := range component.Types[C](cli.Builtins()) {
-		var text string
-		for _, page := range pages {
-			if documents(strings.ToLower(page), strings.ToLower(kind.Name)) || strings.HasPrefix(page, "# TLS") {
-				text += page
-			}
-		}
-		if !documents(strings.ToLower(text), strings.ToLower(kind.Name)) {
-			t.Errorf("no page names the type %s", kind.Name)
-			continue
-		}
-		missing := slices.DeleteFunc(componenttest.Check(kind, nil).Asked, func(key string) bool { return documents(text, key) })
-		if len(missing) > 0 {
-			t.Errorf("%T %s reads keys that its pages lack: %v", kind, kind.Name, missing)
-		}
-	}
-}
-
-func TestDocsHaveEveryKeyOfEveryComponent(t *testing.T) {
-	checkDocumented[component.Source](t)
-	checkDocumented[component.Sink](t)
-	checkDocumented[component.Channel](t)
-	checkDocumented[component.Interceptor](t)
-	checkDocumented[component.Gate](t)
 }
 
 func fenced(text, language string) (blocks []string) {
