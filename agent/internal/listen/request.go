@@ -1,6 +1,7 @@
 package listen
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -19,7 +20,7 @@ const (
 	paceShare    = 32
 
 	minBuffer   = 1 << 10
-	firstBuffer = 32 << 10 // the most that a declared size alone is given
+	firstBuffer = 32 << 10 // later ones grow with what has arrived
 )
 
 // ErrStalled means that a client stopped, or crawled, in the middle of a request.
@@ -129,8 +130,13 @@ func (r *Request) await(p *pool, c *claim, n int) error {
 }
 
 // Read appends exactly n bytes from src.
-func (r *Request) Read(src io.Reader, n int) error {
-	err := r.fill(src, n)
+func (r *Request) Read(src io.Reader, n int) (err error) {
+	if buffered, ok := src.(*bufio.Reader); ok && r.data == nil {
+		_, err = buffered.Peek(min(n, buffered.Size())) // Take no memory for a mere promise of bytes.
+	}
+	if err == nil {
+		err = r.fill(src, n)
+	}
 	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}

@@ -1,0 +1,155 @@
+//go:build integration
+
+package rpcparts_test
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/componenttest"
+	"github.com/spillwaylog/spillway/agent/internal/peertest"
+	"github.com/spillwaylog/spillway/agent/internal/rpc"
+	"github.com/spillwaylog/spillway/agent/internal/tlstest"
+)
+
+func flumeLauncher(tb testing.TB) string {
+	if launcher := os.Getenv("FLUME_NG"); launcher != "" {
+		return launcher
+	}
+	return filepath.Join(peertest.Dir(tb, "flume"), "bin", "flume-ng")
+}
+
+func buildSpillway(tb testing.TB) string {
+	binary := filepath.Join(tb.TempDir(), "spillway")
+	run(tb, "go", "build", "-o", binary, "github.com/spillwaylog/spillway/cmd/spillway")
+	return binary
+}
+
+func run(tb testing.TB, argv ...string) string {
+	tb.Helper()
+	output, err := exec.CommandContext(tb.Context(), argv[0], argv[1:]...).CombinedOutput()
+	if err != nil {
+		tb.Fatalf("%s: %v\n%s", argv[0], err, output)
+	}
+	return string(output)
+}
+
+// A pipeline is one source, channel and sink of an agent in a process of its own.
+type pipeline struct{ source, channel, sink keys }
+
+var flumeMemory = keys{"type": "memory", "capacity": "100000", "transactionCapacity": "1000"}
+
+// startAgent runs Flume or Spillway, which take the same flags and file.
+func startAgent(tb testing.TB, command []string, pipelines ...pipeline) *peertest.Process {
+	var file, names strings.Builder
+	for i, p := range pipelines {
+		name := fmt.Sprint("p", i)
+		fmt.Fprint(&names, " ", name)
+		for kind, k := range map[string]keys{
+			"sources": merged(p.source, keys{"channels": name}), "channels": p.channel, "sinks": merged(p.sink, keys{"channel": name}),
+		} {
+			for key, value := range k {
+				fmt.Fprintf(&file, "a1.%s.%s.%s = %s\n", kind, name, key, value)
+			}
+		}
+	}
+	fmt.Fprintf(&file, "a1.sources =%s\na1.channels =%[1]s\na1.sinks =%[1]s\n", &names)
+	path := filepath.Join(tb.TempDir(), "a1.conf")
+	must(tb, os.WriteFile(path, []byte(file.String()), 0o600))
+	agent := peertest.Start(tb, append(command, "-n", "a1", "-f", path, "--no-reload-conf")...)
+	for _, p := range pipelines {
+		port, _ := strconv.Atoi(p.source["port"])
+		agent.AwaitPort(port)
+	}
+	return agent
+}
+
+func (w wire) relay(in, out int, channel, sourceKeys, sinkKeys keys) pipeline {
+	return pipeline{
+		merged(w.sourceKeys(in, sourceKeys), keys{"type": w.source.Name}), channel,
+		merged(w.sinkKeys(out, sinkKeys), keys{"type": w.sink.Name}),
+	}
+}
+
+// Each wire runs from our sink, through one real Flume, to our source.
+func TestIntegrationFlumeReceivesAndSends(t *testing.T) {
+	files := tlstest.New(t)
+	sourceTLS := keys{"ssl": "true", "keystore": files.KeyStore, "keystore-password": tlstest.Password, "keystore-type": "PKCS12"}
+	sinkTLS := keys{"ssl": "true", "truststore": files.TrustStore, "truststore-password": tlstest.Password, "truststore-type": "PKCS12"}
+	type loop struct {
+		name         string
+		start        func() *componenttest.Rig
+		end          *componenttest.Rig
+		largestEvent bool
+	}
+	var loops []loop
+	var pipelines []pipeline
+	var avroPort int
+	for _, w := range wires {
+		for _, secure := range []bool{false, true} {
+			var sourceKeys, sinkKeys keys
+			if secure {
+				sourceKeys, sinkKeys = sourceTLS, sinkTLS
+			}
+			end, out := w.startSource(t, sourceKeys, nil)
+			in := peertest.FreePort(t)
+			pipelines = append(pipelines, w.relay(in, out, merged(flumeMemory, keys{"keep-alive": "1"}), sourceKeys, sinkKeys))
+			start := func() *componenttest.Rig { return w.startSink(t, in, sinkKeys) }
+			loops = append(loops, loop{fmt.Sprint(w.name, " tls=", secure), start, end, !secure && w.name != deflate.name})
+			if w.name == avro.name && !secure {
+				avroPort = out
+			}
+		}
+	}
+	startAgent(t, []string{flumeLauncher(t), "agent", "-XX:TieredStopAtLevel=1"}, pipelines...)
+	sent := make([][]component.Event, len(loops))
+	for i, l := range loops {
+		if sent[i] = oddEvents()[:200]; l.largestEvent {
+			// Flume batches by count, so this one is alone only after two full batches.
+			sent[i] = append(sent[i], component.Event{Body: make([]byte, rpc.MaxCallBytes-100)})
+		}
+		l.start().Put(sent[i]...)
+	}
+	for i, l := range loops {
+		t.Log(l.name)
+		sameEvents(t, l.end.Take(len(sent[i])), sent[i])
+	}
+
+	input := filepath.Join(t.TempDir(), "lines")
+	must(t, os.WriteFile(input, []byte("one\ntwo\n"), 0o600))
+	run(t, flumeLauncher(t), "avro-client", "-H", "127.0.0.1", "-p", strconv.Itoa(avroPort), "-F", input)
+	sameEvents(t, loops[4].end.Take(2), componenttest.Events("one", "two"))
+}
+
+func TestIntegrationPythonFromTheThriftCompiler(t *testing.T) {
+	python, generated := filepath.Join(peertest.Dir(t, "thrift"), "python"), t.TempDir()
+	run(t, "thrift", "--gen", "py", "-out", generated, "testdata/flume.thrift")
+	want := []component.Event{{Headers: component.Headers{{Key: "城市", Value: "北京"}}, Body: []byte{0, 0xff}}}
+	for n := range 200 {
+		want = append(want, componenttest.Events(strconv.Itoa(n))...)
+	}
+	for _, w := range []wire{compact, binaryWire} {
+		protocol := cmp.Or(w.keys["protocol"], "compact")
+		source, port := w.startSource(t, nil, keys{"capacity": strconv.Itoa(len(want)), "keep-alive": "0"})
+		if got := run(t, python, "-B", "testdata/client.py", generated, strconv.Itoa(port), protocol); got != "OK\nOK\nFAILED\n" {
+			t.Errorf("%s: the client was told %q", protocol, got)
+		}
+		sameEvents(t, source.Take(len(want)), want)
+
+		port = peertest.FreePort(t)
+		server := peertest.Start(t, python, "-B", "-X", "utf8", "testdata/server.py", generated, strconv.Itoa(port), protocol)
+		sink := w.startSink(t, port, nil)
+		sink.Put(want...)
+		sink.AwaitDrained()
+		if got := server.Output(); !strings.Contains(got, `received {'城市': '北京'} b'\x00\xff'`) || strings.Count(got, "received") != len(want) {
+			t.Errorf("%s: the server printed %s", protocol, got)
+		}
+	}
+}
