@@ -91,7 +91,6 @@ func TestIntegrationFlumeReceivesAndSends(t *testing.T) {
 	}
 	var loops []loop
 	var pipelines []pipeline
-	var avroPort int
 	for _, w := range wires {
 		for _, secure := range []bool{false, true} {
 			var sourceKeys, sinkKeys keys
@@ -103,9 +102,6 @@ func TestIntegrationFlumeReceivesAndSends(t *testing.T) {
 			pipelines = append(pipelines, w.relay(in, out, merged(flumeMemory, keys{"keep-alive": "1"}), sourceKeys, sinkKeys))
 			start := func() *componenttest.Rig { return w.startSink(t, in, sinkKeys) }
 			loops = append(loops, loop{fmt.Sprint(w.name, " tls=", secure), start, end, !secure && w.name != deflate.name})
-			if w.name == avro.name && !secure {
-				avroPort = out
-			}
 		}
 	}
 	startAgent(t, []string{flumeLauncher(t), "agent", "-XX:TieredStopAtLevel=1"}, pipelines...)
@@ -121,16 +117,21 @@ func TestIntegrationFlumeReceivesAndSends(t *testing.T) {
 		t.Log(l.name)
 		sameEvents(t, l.end.Take(len(sent[i])), sent[i])
 	}
+}
 
+func TestIntegrationFlumesAvroClient(t *testing.T) {
+	source, port := avro.startSource(t, nil, nil)
 	input := filepath.Join(t.TempDir(), "lines")
 	must(t, os.WriteFile(input, []byte("one\ntwo\n"), 0o600))
-	run(t, flumeLauncher(t), "avro-client", "-H", "127.0.0.1", "-p", strconv.Itoa(avroPort), "-F", input)
-	sameEvents(t, loops[4].end.Take(2), componenttest.Events("one", "two"))
+	run(t, flumeLauncher(t), "avro-client", "-H", "127.0.0.1", "-p", strconv.Itoa(port), "-F", input)
+	sameEvents(t, source.Take(2), componenttest.Events("one", "two"))
 }
 
 func TestIntegrationPythonFromTheThriftCompiler(t *testing.T) {
 	python, generated := filepath.Join(peertest.Dir(t, "thrift"), "python"), t.TempDir()
 	run(t, "thrift", "--gen", "py", "-out", generated, "testdata/flume.thrift")
+	script, err := filepath.Abs("testdata/server.py")
+	must(t, err)
 	want := []component.Event{{Headers: component.Headers{{Key: "城市", Value: "北京"}}, Body: []byte{0, 0xff}}}
 	for n := range 200 {
 		want = append(want, componenttest.Events(strconv.Itoa(n))...)
@@ -144,7 +145,7 @@ func TestIntegrationPythonFromTheThriftCompiler(t *testing.T) {
 		sameEvents(t, source.Take(len(want)), want)
 
 		port = peertest.FreePort(t)
-		server := peertest.Start(t, python, "-B", "-X", "utf8", "testdata/server.py", generated, strconv.Itoa(port), protocol)
+		server := peertest.Start(t, python, "-B", "-X", "utf8", script, generated, strconv.Itoa(port), protocol)
 		sink := w.startSink(t, port, nil)
 		sink.Put(want...)
 		sink.AwaitDrained()

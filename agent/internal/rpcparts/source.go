@@ -11,7 +11,6 @@ import (
 
 	"github.com/spillwaylog/spillway/agent/component"
 	"github.com/spillwaylog/spillway/agent/internal/listen"
-	"github.com/spillwaylog/spillway/agent/internal/retry"
 	"github.com/spillwaylog/spillway/agent/internal/rpc"
 	"github.com/spillwaylog/spillway/agent/internal/tlsconf"
 )
@@ -77,18 +76,13 @@ func (s *Source) Start(ctx context.Context, out component.Output) (err error) {
 }
 
 func (s *Source) handler(out component.Output) rpc.Handler {
-	var log retry.Throttle
 	puts := make(chan struct{}, s.MaxPuts)
 	return func(ctx context.Context, events []component.Event) error {
 		if s.MaxPuts > 0 {
 			puts <- struct{}{} // Needs no ctx: a stop ends the puts ahead of it.
 			defer func() { <-puts }()
 		}
-		err := out.Offer(ctx, events)
-		if err != nil && ctx.Err() == nil {
-			log.Warn(s.Listen.Logger, "refused a request; its client should send it again", "error", err)
-		}
-		return err
+		return out.Offer(ctx, events)
 	}
 }
 
