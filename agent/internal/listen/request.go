@@ -132,7 +132,11 @@ func (r *Request) await(p *pool, c *claim, n int) error {
 // Read appends exactly n bytes from src.
 func (r *Request) Read(src io.Reader, n int) (err error) {
 	if buffered, ok := src.(*bufio.Reader); ok && r.data == nil {
-		_, err = buffered.Peek(min(n, buffered.Size())) // Take no memory for a mere promise of bytes.
+		// Take no memory for a mere promise of bytes.
+		for err == nil && buffered.Buffered() < min(n, buffered.Size()) {
+			_, err = buffered.Peek(buffered.Buffered() + 1)
+			r.progress(1)
+		}
 	}
 	if err == nil {
 		err = r.fill(src, n)
@@ -169,14 +173,18 @@ func (r *Request) fill(src io.Reader, n int) error {
 		}
 		got, err := src.Read(r.data[len(r.data):min(end, cap(r.data))])
 		r.data = r.data[:len(r.data)+got]
-		r.mu.Lock()
-		r.arrived += got
-		r.mu.Unlock()
+		r.progress(got)
 		if err != nil && len(r.data) < end {
 			return err
 		}
 	}
 	return nil
+}
+
+func (r *Request) progress(n int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.arrived += n
 }
 
 // Bytes returns what has been read. It is valid until Release.

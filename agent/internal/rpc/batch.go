@@ -46,11 +46,11 @@ type Batch struct {
 
 var batches = sync.Pool{New: func() any { return new(Batch) }}
 
-// NewBatch returns an empty batch that asks charge before it uses memory.
+// NewBatch returns an empty batch that asks charge, unless that is nil, before it uses memory.
 func NewBatch(charge func(bytes int) error) (*Batch, error) {
 	b := batches.Get().(*Batch)
 	b.charge = charge
-	return b, charge(b.footprint())
+	return b, b.reserve(b.footprint())
 }
 
 // Release recycles the batch. Its events must no longer be in use.

@@ -260,6 +260,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"port: is required":          componenttest.Check(avro.sink, keys{"hostname": "h"}),
 		"port: 70000 is too large":   componenttest.Check(avro.source, avro.sourceKeys(70000, nil)),
 		"the port has a key":         componenttest.Check(avro.sink, avro.sinkKeys(1, keys{"hostname": "h:1"})),
+		"not a host name":            componenttest.Check(avro.sink, avro.sinkKeys(1, keys{"hostname": "<Receiver-IP>"})),
 		"not one of compact, binary": componenttest.Check(compact.sink, compact.sinkKeys(1, keys{"protocol": "json"})),
 		"TLS client certificates":    componenttest.Check(compact.source, compact.sourceKeys(1, keys{"kerberos": "true", "agent-keytab": "k"})),
 		"counts in milliseconds":     componenttest.Check(compact.sink, compact.sinkKeys(1, keys{"request-timeout": "30"})),

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/internal/listen"
 	"github.com/spillwaylog/spillway/agent/internal/rpc"
 	"github.com/spillwaylog/spillway/agent/internal/tlsconf"
 )
@@ -24,7 +25,7 @@ type Sink struct {
 // NewSink reads the address, timeouts, batch size and TLS keys. The caller sets
 // Client.NewCodec.
 func NewSink(env *component.Env, s *component.Settings) *Sink {
-	address := address(s, "hostname", "")
+	address := listen.ReadAddress(s, "hostname", "")
 	s.Describef("%s", address)
 	s.Ignore("maxIoWorkers", "maxConnections")
 	return &Sink{

@@ -4,10 +4,6 @@ package rpcparts
 
 import (
 	"context"
-	"net"
-	"net/netip"
-	"strconv"
-	"strings"
 
 	"github.com/spillwaylog/spillway/agent/component"
 	"github.com/spillwaylog/spillway/agent/internal/listen"
@@ -33,25 +29,12 @@ type Source struct {
 // NewSource reads the address and the TLS keys. With no defaultBind, the key bind
 // is required. The caller sets Serve.
 func NewSource(env *component.Env, s *component.Settings, defaultBind string) *Source {
-	address := address(s, "bind", defaultBind)
+	address := listen.ReadAddress(s, "bind", defaultBind)
 	s.Describef("%s", address)
 	return &Source{
 		Listen: listen.Options{Address: address, Logger: env.Logger, Counters: &env.Counters},
 		tls:    tlsconf.ReadServer(env, s),
 	}
-}
-
-// address reads the key port, and a host with or without IPv6's brackets.
-func address(s *component.Settings, hostKey, defaultHost string) string {
-	if defaultHost == "" {
-		s.Require(hostKey)
-	}
-	s.Require("port")
-	host := strings.Trim(s.Word(hostKey, defaultHost), "[]")
-	if _, err := netip.ParseAddr(host); err != nil && strings.ContainsAny(host, ":/ \t") {
-		s.Errorf(hostKey, "%q is not a host name or an IP address; the port has a key of its own", host)
-	}
-	return net.JoinHostPort(host, strconv.Itoa(s.Int("port", 0, 1, 65535)))
 }
 
 // Start binds the port.

@@ -7,8 +7,11 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode/utf32"
 
 	"github.com/spillwaylog/spillway/agent/internal/listen"
 	"github.com/spillwaylog/spillway/agent/internal/rpc"
@@ -36,19 +39,27 @@ func decodeJSON(r *http.Request, payload *listen.Request, batch *rpc.Batch) erro
 
 func asUTF8(contentType string, payload *listen.Request) ([]byte, error) {
 	_, parameters, _ := mime.ParseMediaType(contentType) // Like Flume, take any type.
-	charset, err := lines.LookupCharset(parameters["charset"])
-	if err != nil {
-		return nil, errCharset
-	}
-	charset, markBytes := charset.ForStream(payload.Bytes())
-	text := payload.Bytes()[markBytes:]
-	if charset.Encoding() == nil {
-		return text, nil
+	decoding, text, err := chooseDecoding(parameters["charset"], payload.Bytes())
+	if err != nil || decoding == nil {
+		return text, err
 	}
 	if err := payload.Charge(maxUTF8Growth * len(text)); err != nil {
 		return nil, err
 	}
-	return charset.Encoding().NewDecoder().Bytes(text)
+	return decoding.NewDecoder().Bytes(text)
+}
+
+// chooseDecoding returns nil for UTF-8, and the text that follows a byte order mark.
+func chooseDecoding(name string, payload []byte) (encoding.Encoding, []byte, error) {
+	if strings.EqualFold(name, "utf-32") { // Flume takes it here, though no file is in it.
+		return utf32.UTF32(utf32.BigEndian, utf32.UseBOM), payload, nil
+	}
+	charset, err := lines.LookupCharset(name)
+	if err != nil {
+		return nil, nil, errCharset
+	}
+	charset, markBytes := charset.ForStream(payload)
+	return charset.Encoding(), payload[markBytes:], nil
 }
 
 // A parser's strings are parts of the text, which it overwrites to undo escapes.
