@@ -26,6 +26,7 @@ type agentFlags struct {
 	dryRun      bool
 	logFormat   string
 	logLevel    slog.Level
+	admin       adminFlags
 }
 
 func agentCommand(registry component.Registry) *cobra.Command {
@@ -54,6 +55,7 @@ channel, and files.`,
 		},
 	}
 	f.addTo(cmd)
+	f.admin.addTo(cmd)
 	flags := cmd.Flags()
 	flags.BoolVar(&f.noReload, "no-reload-conf", false, "do not reload when the file changes")
 	flags.Float64VarP(&f.pollSeconds, "poll-interval", "i", 2, "`seconds` between looks at the file")
@@ -87,10 +89,16 @@ func runAgent(cmd *cobra.Command, f *agentFlags, registry component.Registry) er
 	}
 	f.name = cfg.Name // so that a reload finds it among agents added later
 
+	server, err := f.admin.listen(f.properties(), log)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
 	running, err := agent.Start(cfg, agent.Options{Registry: registry, DataDir: f.dataDir, Logger: log})
 	if err != nil {
 		return err
 	}
+	server.Serve(running.Status)
 	if len(f.files) == 0 {
 		introduceDefault(cmd.OutOrStdout(), cfg)
 	}

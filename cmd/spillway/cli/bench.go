@@ -6,12 +6,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/spillwaylog/spillway/bench"
 	"github.com/spillwaylog/spillway/dualchannel"
@@ -129,13 +127,8 @@ type benchProgress struct {
 	step string
 }
 
-func (p *benchProgress) onTerminal() bool {
-	file, ok := p.out.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
-}
-
 func (p *benchProgress) show(step string, s bench.Sample) {
-	if p.onTerminal() {
+	if isTerminal(p.out) {
 		fmt.Fprintf(p.out, "\r%s: %.1f s, %s in, %s out\033[K", step, s.Seconds, bench.Figure(float64(s.Accepted)), bench.Figure(float64(s.Delivered)))
 	} else if step != p.step {
 		fmt.Fprintln(p.out, step)
@@ -144,7 +137,7 @@ func (p *benchProgress) show(step string, s bench.Sample) {
 }
 
 func (p *benchProgress) clear() {
-	if p.onTerminal() {
+	if isTerminal(p.out) {
 		fmt.Fprint(p.out, "\r\033[K")
 	}
 }

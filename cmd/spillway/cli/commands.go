@@ -13,6 +13,7 @@ func commands(registry component.Registry) []*cobra.Command {
 		// Running an agent.
 		agentCommand(registry),
 		checkCommand(registry),
+		statusCommand(),
 
 		// Sending to one.
 		sendCommand(),

@@ -1,0 +1,134 @@
+package admin
+
+import (
+	"maps"
+	"net/http"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/spillwaylog/spillway/agent"
+	"github.com/spillwaylog/spillway/dualchannel"
+	"github.com/spillwaylog/spillway/dualchannel/metrics"
+)
+
+func metricsHandler(status func() agent.Status, version string) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		agentCollector{status, version},
+	)
+	// A compressor would hold more memory than the few kilobytes that it saves are worth.
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
+}
+
+type agentCollector struct {
+	status  func() agent.Status
+	version string
+}
+
+// Describe promises nothing, since a reload changes the components.
+func (agentCollector) Describe(chan<- *prometheus.Desc) {}
+
+func (c agentCollector) Collect(out chan<- prometheus.Metric) {
+	s, w := c.status(), series{out: out}
+	w.with("agent", s.Name).with("version", c.version).gauge("build_info", "Always 1. The labels name the agent and its version.", 1)
+	w.flag("ready", "1 while every component runs, else 0.", s.Ready)
+	w.split("reloads_total", "Reloads of the configuration.", "result", counts{"applied": s.Reloads.Succeeded, "failed": s.Reloads.Failed})
+	w.flag("last_reload_failed", "1 if the agent is not running its file as last read, else 0.", s.Reloads.Error != "")
+
+	for _, ch := range s.Channels {
+		metrics.NewCollector(label(ch.Name), func() dualchannel.Stats { return withCustomBacklog(ch.Stats) }).Collect(out)
+		if ch.Capacity > 0 {
+			w.with("channel", ch.Name).gauge("channel_capacity_events", "The most events that the channel holds. Absent if there is no limit.", ch.Capacity)
+		}
+	}
+	for _, src := range s.Sources {
+		collectSource(w.with("source", src.Name), src)
+	}
+	for _, sink := range s.Sinks {
+		collectSink(w.with("sink", sink.Name).with("channel", sink.Channel), sink)
+	}
+
+	for _, cause := range s.DeadLetters.Causes {
+		w.with("from", cause.From).with("reason", cause.Reason).counter("dead_letters_total", "Events set aside as dead letters.", cause.Events)
+	}
+	for kind, stats := range map[string]dualchannel.Stats{"refused": s.DeadLetters.Refused, "unmatched": s.DeadLetters.Unmatched} {
+		w := w.with("kind", kind)
+		w.gauge("dead_letters_queued_events", "Dead letters that are kept now.", stats.Queued)
+		w.split("dead_letters_lost_events_total", "Dead letters that are gone.", "reason", counts{"dropped_when_full": stats.Dropped, "damage": stats.Lost})
+	}
+	var orphaned int64
+	for _, orphan := range s.Orphans {
+		orphaned += orphan.Events
+	}
+	w.gauge("orphaned_events", "Events in folders that no channel claims.", orphaned)
+}
+
+// withCustomBacklog counts the backlog of a custom channel, which does not say where it is, as on disk.
+func withCustomBacklog(s dualchannel.Stats) dualchannel.Stats {
+	s.DiskEvents = s.Queued - s.MemoryEvents
+	return s
+}
+
+func collectSource(w series, s agent.SourceStatus) {
+	w.counter("source_accepted_events_total", "Events that the source has put.", s.Accepted)
+	w.counter("source_refused_events_total", "Events whose put failed.", s.Refused)
+	w.split("source_dropped_events_total", "Events, or copies of them, that were acknowledged and by design not stored.", "reason",
+		counts{"interceptor": s.Filtered, "duplicate": s.Duplicates, "optional_channel_full": s.OptionalMissed})
+	w.counter("source_bad_inputs_total", "Requests, messages and files that could not be read.", s.BadInput)
+	w.gauge("source_connections", "Open connections.", s.ConnectionsOpened-s.ConnectionsClosed)
+	w.flag("source_failing", "1 from a failure until the next success, else 0.", !s.FailingSince.IsZero())
+}
+
+func collectSink(w series, s agent.SinkStatus) {
+	w.counter("sink_delivered_events_total", "Events that the destination has for good.", s.Delivered)
+	w.counter("sink_refused_events_total", "Events that the destination will never take, which became dead letters.", s.Refused)
+	w.split("sink_batches_total", "Attempts to deliver a batch.", "result", counts{"delivered": s.FullBatches + s.ShortBatches, "failed": s.FailedBatches})
+	w.flag("sink_failing", "1 from a failure until the next success, else 0.", !s.FailingSince.IsZero())
+}
+
+// A series writes metrics that share some labels.
+type series struct {
+	out    chan<- prometheus.Metric
+	labels prometheus.Labels
+}
+
+type counts = map[string]int64
+
+// label makes any text fit: Prometheus takes only UTF-8.
+func label(text string) string { return strings.ToValidUTF8(text, "\ufffd") }
+
+func (w series) with(name, value string) series {
+	labels := prometheus.Labels{name: label(value)}
+	maps.Copy(labels, w.labels)
+	return series{w.out, labels}
+}
+
+func (w series) write(name, help string, kind prometheus.ValueType, value int64) {
+	w.out <- prometheus.MustNewConstMetric(prometheus.NewDesc("spillway_"+name, help, nil, w.labels), kind, float64(value))
+}
+
+func (w series) gauge(name, help string, value int64) {
+	w.write(name, help, prometheus.GaugeValue, value)
+}
+
+func (w series) counter(name, help string, value int64) {
+	w.write(name, help, prometheus.CounterValue, value)
+}
+
+func (w series) flag(name, help string, set bool) {
+	var value int64
+	if set {
+		value = 1
+	}
+	w.gauge(name, help, value)
+}
+
+func (w series) split(name, help, by string, values counts) {
+	for key, value := range values {
+		w.with(by, key).counter(name, help, value)
+	}
+}

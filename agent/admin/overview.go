@@ -1,0 +1,104 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+)
+
+// An Overview is what /status.json serves, and what the page and `spillway status` show.
+// Rates are events a second over about the last five seconds.
+type Overview struct {
+	Agent         string  `json:"agent"`
+	Version       string  `json:"version"`
+	UptimeSeconds float64 `json:"uptime_seconds"`
+	// Running is false while the agent reloads or stops, or if a component could not start.
+	Running bool `json:"running"`
+	// ReloadError is why the last reload failed, if it did.
+	ReloadError string `json:"reload_error,omitempty"`
+	// Notes tell of events that wait for an operator: dead letters, and backlogs that no channel claims.
+	Notes     []string   `json:"notes,omitempty"`
+	Pipelines []Pipeline `json:"pipelines"`
+}
+
+// A Condition says how a pipeline's backlog is moving.
+type Condition string
+
+const (
+	Idle     Condition = "idle"     // no backlog, and nothing passing
+	Flowing  Condition = "flowing"  // sinks keep pace with sources
+	Growing  Condition = "growing"  // sinks deliver, but less than comes in
+	Draining Condition = "draining" // the backlog shrinks
+	Waiting  Condition = "waiting"  // there is a backlog, and nothing was delivered in the last seconds
+	Stuck    Condition = "stuck"    // it has been waiting for longer than [Options].StuckAfter
+)
+
+// A Pipeline is a channel with its sources and sinks.
+type Pipeline struct {
+	Channel   string    `json:"channel"`
+	Type      string    `json:"type"`
+	Condition Condition `json:"condition"`
+	Spilling  bool      `json:"spilling"`
+	// Problem is why the channel cannot be relied on to accept events now.
+	Problem string  `json:"problem,omitempty"`
+	InRate  float64 `json:"in_rate"`
+	OutRate float64 `json:"out_rate"`
+
+	Queued        int64   `json:"queued"`
+	MemoryEvents  int64   `json:"memory_events"`
+	DiskEvents    int64   `json:"disk_events"`
+	MemoryBytes   int64   `json:"memory_bytes"`
+	DiskBytes     int64   `json:"disk_bytes"`
+	OldestSeconds float64 `json:"oldest_seconds"`
+	Lost          int64   `json:"lost"`
+	// At the present rates. At most one is set.
+	SecondsUntilFull    float64 `json:"seconds_until_full,omitempty"`
+	SecondsUntilDrained float64 `json:"seconds_until_drained,omitempty"`
+
+	Sources []Part  `json:"sources"`
+	Sinks   []Part  `json:"sinks"`
+	History []Point `json:"history,omitempty"` // oldest first; only for /status.json?history
+}
+
+// A Part is a source or a sink. Events counts those that it has accepted or delivered.
+type Part struct {
+	Name                string  `json:"name"`
+	Type                string  `json:"type"`
+	Description         string  `json:"description,omitempty"`
+	Rate                float64 `json:"rate"`
+	Events              int64   `json:"events"`
+	Failing             bool    `json:"failing"`
+	LastError           string  `json:"last_error,omitempty"`
+	LastErrorSecondsAgo float64 `json:"last_error_seconds_ago,omitempty"`
+}
+
+// A Point is a channel's backlog at one time.
+type Point struct {
+	SecondsAgo   float64 `json:"seconds_ago"`
+	MemoryEvents int64   `json:"memory_events"`
+	DiskEvents   int64   `json:"disk_events"`
+}
+
+// Fetch asks the agent at an admin address for its overview.
+func Fetch(ctx context.Context, address string) (overview Overview, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	address = withHost(address)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/status.json", nil)
+	if err != nil {
+		return overview, fmt.Errorf("%q is not HOST:PORT", address)
+	}
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return overview, fmt.Errorf("no agent answers at %s; was it started with --admin? %w", address, err)
+	}
+	defer response.Body.Close()
+	if json.NewDecoder(io.LimitReader(response.Body, 64<<20)).Decode(&overview) != nil || overview.Pipelines == nil {
+		return overview, fmt.Errorf("%s is not an agent's admin address: it answered %s with no status", address, response.Status)
+	}
+	return overview, nil
+}

@@ -1,0 +1,100 @@
+package admin
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+)
+
+// WriteText writes the overview for a terminal.
+func (o Overview) WriteText(out io.Writer) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(w, "Agent %s, %s, up %s\n", printable(o.Agent), printable(o.Version), span(o.UptimeSeconds))
+	if !o.Running {
+		fmt.Fprintln(w, "Not every component is running.")
+	}
+	if o.ReloadError != "" {
+		fmt.Fprintf(w, "The last reload failed: %s\n", printable(o.ReloadError))
+	}
+	for _, note := range o.Notes {
+		fmt.Fprintln(w, printable(note))
+	}
+	for _, p := range o.Pipelines {
+		p.writeText(w)
+	}
+	return w.Flush()
+}
+
+func (p Pipeline) writeText(w io.Writer) {
+	fmt.Fprintf(w, "\nChannel %s (%s): %s", printable(p.Channel), printable(p.Type), printable(string(p.Condition)))
+	if p.Spilling {
+		fmt.Fprint(w, ", spilling")
+	}
+	if p.SecondsUntilFull > 0 {
+		fmt.Fprintf(w, "; full in %s", span(p.SecondsUntilFull))
+	}
+	if p.SecondsUntilDrained > 0 {
+		fmt.Fprintf(w, "; drained in %s", span(p.SecondsUntilDrained))
+	}
+	fmt.Fprintf(w, "\n  rates\t%s in, %s out\n  backlog\t%s", perSecond(p.InRate), perSecond(p.OutRate), humanize.Comma(p.Queued))
+	if p.MemoryEvents+p.DiskEvents > 0 {
+		fmt.Fprintf(w, ": %s in memory (%s), %s on disk (%s); oldest %s", humanize.Comma(p.MemoryEvents), humanize.IBytes(uint64(p.MemoryBytes)),
+			humanize.Comma(p.DiskEvents), humanize.IBytes(uint64(p.DiskBytes)), span(p.OldestSeconds))
+	}
+	fmt.Fprintln(w)
+	if p.Lost > 0 {
+		fmt.Fprintf(w, "  lost\t%s\n", humanize.Comma(p.Lost))
+	}
+	if p.Problem != "" {
+		fmt.Fprintf(w, "  problem\t%s\n", printable(p.Problem))
+	}
+	for _, source := range p.Sources {
+		source.writeText(w, "source")
+	}
+	for _, sink := range p.Sinks {
+		sink.writeText(w, "sink")
+	}
+}
+
+func (p Part) writeText(w io.Writer, role string) {
+	fmt.Fprintf(w, "  %s %s\t%s: %s, %s in all\n", role, printable(p.Name), printable(strings.TrimSpace(p.Type+" "+p.Description)), perSecond(p.Rate), humanize.Comma(p.Events))
+	switch {
+	case p.Failing:
+		fmt.Fprintf(w, "\tFAILING: %s\n", printable(p.LastError))
+	case p.LastError != "":
+		fmt.Fprintf(w, "\tlast error, %s ago: %s\n", span(p.LastErrorSecondsAgo), printable(p.LastError))
+	}
+}
+
+func perSecond(rate float64) string {
+	if rate < 10 {
+		return humanize.FtoaWithDigits(rate, 1) + "/s"
+	}
+	return humanize.Comma(int64(rate+0.5)) + "/s"
+}
+
+func span(seconds float64) string {
+	const day = 24 * 60 * 60
+	switch d := time.Duration(seconds * float64(time.Second)); {
+	case seconds >= 2*day:
+		return humanize.Comma(int64(seconds/day)) + " days"
+	case seconds < 1:
+		return d.Round(time.Millisecond).String()
+	default:
+		return d.Round(time.Second).String()
+	}
+}
+
+// printable quotes text that could steer a terminal. An error may repeat what a peer sent.
+func printable(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
+}
