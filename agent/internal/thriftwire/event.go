@@ -12,21 +12,8 @@ import (
 func (m *message) writeEvents(events []dualchannel.Event) {
 	_ = m.WriteListBegin(noContext, thrift.STRUCT, len(events))
 	for i := range events {
-		m.writeEvent(&events[i])
+		m.frame.data = m.protocol.layout(len(events[i].Headers)).appendEvent(m.frame.data, &events[i])
 	}
-}
-
-func (m *message) writeEvent(e *dualchannel.Event) {
-	_ = m.WriteStructBegin(noContext, "")
-	_ = m.WriteFieldBegin(noContext, "", thrift.MAP, fieldHeaders)
-	_ = m.WriteMapBegin(noContext, thrift.STRING, thrift.STRING, len(e.Headers))
-	for _, h := range e.Headers {
-		_ = m.WriteString(noContext, h.Key)
-		_ = m.WriteString(noContext, h.Value)
-	}
-	_ = m.WriteFieldBegin(noContext, "", thrift.STRING, fieldBody)
-	_ = m.WriteBinary(noContext, e.Body)
-	m.endStruct()
 }
 
 func (m *message) readEvents(batch *rpc.Batch) error {
@@ -39,12 +26,48 @@ func (m *message) readEvents(batch *rpc.Batch) error {
 	case count > 0 && kind != thrift.STRUCT:
 		return errors.New("the list does not hold events")
 	}
+	likely := m.protocol.layout(0)
 	for range count {
-		if err := m.readEvent(batch); err != nil {
+		if m.follows(likely) {
+			err = m.readLaidOut(likely, batch)
+		} else if err = m.readEvent(batch); err == nil {
+			likely = m.protocol.layout(len(batch.Events[len(batch.Events)-1].Headers))
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// follows reports, without moving on, whether the next event has that layout.
+func (m *message) follows(l *layout) bool {
+	start := m.frame.read
+	ok := m.frame.pass(l.beforeHeaders) && m.passStrings(2*l.headers) &&
+		m.frame.pass(l.beforeBody) && m.passStrings(1) && m.frame.pass(l.afterBody)
+	m.frame.read = start
+	return ok
+}
+
+func (m *message) passStrings(n int) bool {
+	for range n {
+		if _, err := m.sliceBinary(); err != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// readLaidOut is readEvent for an event that follows l.
+func (m *message) readLaidOut(l *layout, batch *rpc.Batch) error {
+	m.frame.read += len(l.beforeHeaders)
+	if err := m.readPairs(l.headers, batch); err != nil {
+		return err
+	}
+	m.frame.read += len(l.beforeBody)
+	body, _ := m.sliceBinary()
+	m.frame.read += len(l.afterBody)
+	return batch.AddEvent(body)
 }
 
 func (m *message) readEvent(batch *rpc.Batch) error {
@@ -78,6 +101,10 @@ func (m *message) readHeaders(batch *rpc.Batch) error {
 	if count > 0 && (keyKind != thrift.STRING || valueKind != thrift.STRING) {
 		return errors.New("an event's headers are not strings")
 	}
+	return m.readPairs(count, batch)
+}
+
+func (m *message) readPairs(count int, batch *rpc.Batch) error {
 	for range count {
 		key, err := m.sliceBinary()
 		if err != nil {

@@ -77,6 +77,20 @@ func (f *frame) WriteByte(b byte) error {
 	return nil
 }
 
+// pass steps over the given bytes, if they come next.
+func (f *frame) pass(next string) bool {
+	if len(next) > len(f.data)-f.read {
+		return false
+	}
+	for i := range len(next) { // A few bytes: quicker than a call to compare them.
+		if f.data[f.read+i] != next[i] {
+			return false
+		}
+	}
+	f.read += len(next)
+	return true
+}
+
 func (f *frame) RemainingBytes() uint64      { return uint64(len(f.data) - f.read) }
 func (f *frame) Flush(context.Context) error { return nil }
 func (f *frame) Open() error                 { return nil }

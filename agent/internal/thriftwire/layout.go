@@ -1,0 +1,72 @@
+package thriftwire
+
+import (
+	"encoding/binary"
+	"sync/atomic"
+
+	"github.com/apache/thrift/lib/go/thrift"
+
+	"github.com/spillwaylog/spillway/dualchannel"
+)
+
+// A layout is the bytes that surround the strings of an event with a given number
+// of headers. Going through the library for each event took half of a call's time,
+// and neighbours nearly always look alike, so the library draws one and the rest
+// are copied from it.
+type layout struct {
+	protocol      Protocol
+	headers       int
+	beforeHeaders string
+	beforeBody    string
+	afterBody     string
+}
+
+// layouts remembers those drawn for a protocol, by their number of headers.
+var layouts [2][64]atomic.Pointer[layout]
+
+func (p Protocol) layout(headers int) *layout {
+	if headers >= len(layouts[p]) {
+		return drawLayout(p, headers) // cheap beside that many headers
+	}
+	l := layouts[p][headers].Load()
+	if l == nil {
+		l = drawLayout(p, headers)
+		layouts[p][headers].Store(l)
+	}
+	return l
+}
+
+func drawLayout(protocol Protocol, headers int) *layout {
+	m := newMessage(protocol)
+	drawn := func() string {
+		defer func() { m.frame = frame{} }()
+		return string(m.frame.data)
+	}
+	l := &layout{protocol: protocol, headers: headers}
+	_ = m.WriteStructBegin(noContext, "")
+	_ = m.WriteFieldBegin(noContext, "", thrift.MAP, fieldHeaders)
+	_ = m.WriteMapBegin(noContext, thrift.STRING, thrift.STRING, headers)
+	l.beforeHeaders = drawn()
+	_ = m.WriteFieldBegin(noContext, "", thrift.STRING, fieldBody)
+	l.beforeBody = drawn()
+	m.endStruct()
+	l.afterBody = drawn()
+	return l
+}
+
+func (l *layout) appendEvent(dst []byte, e *dualchannel.Event) []byte {
+	dst = append(dst, l.beforeHeaders...)
+	for _, h := range e.Headers {
+		dst = append(l.appendLength(dst, len(h.Key)), h.Key...)
+		dst = append(l.appendLength(dst, len(h.Value)), h.Value...)
+	}
+	dst = append(l.appendLength(append(dst, l.beforeBody...), len(e.Body)), e.Body...)
+	return append(dst, l.afterBody...)
+}
+
+func (l *layout) appendLength(dst []byte, n int) []byte {
+	if l.protocol == Compact {
+		return binary.AppendUvarint(dst, uint64(n))
+	}
+	return binary.BigEndian.AppendUint32(dst, uint32(n))
+}
