@@ -77,6 +77,7 @@ func TestValues(t *testing.T) {
 		{key + `\\d+`, `\d+`, ""},
 		{key + `\d+`, "d+", "a.conf:2: warning: a single backslash"},
 		{key + `C:\users`, "", `a.conf:2: error: \u must be`},
+		{key + `"/logs"`, `"/logs"`, "a.conf:2: warning: the quotes are part"},
 		{key + "caf\xe9", "caf\uFFFD", "a.conf:2: error: is not UTF-8"},
 		{key + "1 # \xc5\xe4", "1 # \uFFFD\uFFFD", ""},
 		{key + "1\n" + key + "2", "2", "a.conf:3: warning: overrides line 2"},

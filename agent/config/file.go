@@ -151,6 +151,7 @@ func continues(line string) bool { return (len(line)-len(strings.TrimRight(line,
 var (
 	// lostBackslash finds an escape that means nothing, as in the pattern \d+.
 	lostBackslash = regexp.MustCompile(`(^|[^\\])(\\\\)*\\[^\\tnrfu:=#! /"']`)
+	quoted        = regexp.MustCompile(`^("[^"]*"|'[^']*')$`)
 	// garbled finds what was not UTF-8, unless it may be in a trailing comment.
 	garbled = regexp.MustCompile(`^[^#]*\x{FFFD}`)
 )
@@ -173,6 +174,9 @@ func (f *File) add(at Position, line string) {
 			entry.complain(false, "is not UTF-8; save the file as UTF-8")
 		} else if lostBackslash.MatchString(line) && !strings.ContainsRune(line, unicode.ReplacementChar) {
 			entry.complain(true, `a single backslash is dropped, as in Flume; write \\ to keep it`)
+		}
+		if quoted.MatchString(entry.Value) {
+			entry.complain(true, "the quotes are part of the value, as in Flume; remove them unless that is meant")
 		}
 		if earlier, ok := f.entries[key]; ok && earlier.Value != entry.Value {
 			entry.complain(true, "overrides line %d", earlier.Line)
