@@ -323,3 +323,18 @@ func TestAFailingSinkIsLoggedOnceAndLosesNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestAPutReturnsOnlyWhenEveryChannelHasItSafe(t *testing.T) {
+	for last, shape := range map[string]string{"1": simple, "2": forked} {
+		w := newWorld(t)
+		w.behave("k"+last, down)
+		a := w.start(shape, "channels.c"+last+".maxAckDelay = 100ms")
+		stalled := a.Status().Channels[len(a.Status().Channels)-1].Folder
+		for i, put := range []func(context.Context, []component.Event) error{w.output().Put, w.output().Offer} {
+			w.must(put(t.Context(), numbered(i, i+1)))
+			if got := len(w.dump(stalled)); got != i+1 {
+				t.Errorf("%d of %d acknowledged events are on disk", got, i+1)
+			}
+		}
+	}
+}
