@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/spillwaylog/spillway/agent/component"
-	"github.com/spillwaylog/spillway/agent/internal/peertest"
+	"github.com/spillwaylog/spillway/agent/componenttest"
 	"github.com/spillwaylog/spillway/agent/internal/serializer"
 )
 
@@ -164,7 +164,7 @@ func TestRollsByTimeWithNoFurtherEvent(t *testing.T) {
 		r := newRig(t)
 		w := r.open("k", r.options(Disk{}, limits))
 		r.write(w, "f", "a")
-		peertest.Eventually(t, func() error { _, err := os.Stat(filepath.Join(r.dir, "f001")); return err })
+		componenttest.Eventually(t, "the file is closed", func() bool { return r.contents()["f001"] != "" })
 		r.must(w.Close())
 		r.expect(map[string]string{"f001": "a\n"})
 	}
