@@ -37,5 +37,7 @@ func StartHadoop(t testing.TB, blockBytes int) *Hadoop {
 // FS runs Hadoop's own `fs` command on the cluster and returns what it prints.
 func (h *Hadoop) FS(t testing.TB, args ...string) string {
 	t.Helper()
-	return Run(t, Java(t, "hadoop", append([]string{"org.apache.hadoop.fs.FsShell", "-fs", "hdfs://" + h.Addr}, args...)...)...)
+	conf := filepath.Dir(WriteFile(t, "core-site.xml", "<configuration/>")) // The command insists on finding one.
+	shell := []string{"-Xbootclasspath/a:" + conf, "-Dfile.encoding=UTF-8", "org.apache.hadoop.fs.FsShell", "-fs", "hdfs://" + h.Addr}
+	return Run(t, Java(t, "hadoop", append(shell, args...)...)...)
 }

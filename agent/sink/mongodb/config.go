@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
-	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/connstring"
 
 	"github.com/spillwaylog/spillway/agent/component"
@@ -28,6 +27,7 @@ type config struct {
 	uri, database, collection string
 	username, password        string
 	authSource                string
+	replicas                  any // the driver's w: a number or a name
 	batchSize                 int
 	timeout                   time.Duration
 	builder                   builder
@@ -71,6 +71,9 @@ func readConfig(s *component.Settings) config {
 		parsed = &connstring.ConnString{}
 	}
 	c.database = s.Word("database", cmp.Or(parsed.Database, "events"))
+	if c.replicas = cmp.Or(parsed.WString, "majority"); parsed.WNumberSet {
+		c.replicas = parsed.WNumber
+	}
 	c.authSource = cmp.Or(parsed.AuthSource, c.database)
 	if strings.ContainsAny(c.database, "/\\. \"$\x00") {
 		s.Errorf("database", `%q is not a database name, which cannot hold a space or any of /\."$`, c.database)
@@ -118,15 +121,10 @@ func (c *config) needsDNS() bool { return strings.HasPrefix(c.uri, srvScheme) }
 
 func (c *config) clientOptions() *options.ClientOptions {
 	opts := options.Client().SetAppName("spillway").SetServerSelectionTimeout(selectionTimeout).ApplyURI(c.uri)
-	concern := writeconcern.Majority()
-	if opts.WriteConcern != nil && opts.WriteConcern.W != nil {
-		concern.W = opts.WriteConcern.W
-	}
-	concern.Journal = new(true)
 	if c.username != "" {
 		login := *cmp.Or(opts.Auth, &options.Credential{})
 		login.Username, login.Password, login.AuthSource = c.username, c.password, c.authSource
 		opts.SetAuth(login)
 	}
-	return opts.SetWriteConcern(concern)
+	return opts
 }

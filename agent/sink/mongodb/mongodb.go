@@ -8,6 +8,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 
 	"github.com/spillwaylog/spillway/agent/component"
 )
@@ -23,6 +24,7 @@ const maxDocumentBytes = 16 << 20
 
 type sink struct {
 	config
+	client *mongo.Client
 	target *mongo.Collection
 }
 
@@ -38,20 +40,35 @@ func (k *sink) Start(context.Context) error {
 }
 
 // connect does not wait for a server.
-func (k *sink) connect() error {
-	client, err := mongo.Connect(k.clientOptions())
-	if err == nil {
-		k.target = client.Database(k.database).Collection(k.collection)
+func (k *sink) connect() (err error) {
+	if k.client == nil {
+		k.client, err = mongo.Connect(k.clientOptions())
 	}
 	return err
 }
 
-func (k *sink) Deliver(ctx context.Context, batch component.Batch) error {
-	if k.target == nil {
-		if err := k.connect(); err != nil {
-			return err
-		}
+// open returns the collection, with a write concern that is safe on the kind of server behind it.
+func (k *sink) open(ctx context.Context) (*mongo.Collection, error) {
+	if err := k.connect(); err != nil {
+		return nil, err
 	}
+	var hello struct {
+		ReplicaSet string `bson:"setName"`
+		Router     string `bson:"msg"`
+	}
+	db := k.client.Database(k.database)
+	if err := db.RunCommand(ctx, bson.M{"hello": 1}).Decode(&hello); err != nil {
+		return nil, err
+	}
+	// A standalone MongoDB 8 answers w:majority before its journal is written, even with j:true.
+	concern := writeconcern.WriteConcern{W: 1, Journal: new(true)}
+	if hello.ReplicaSet != "" || hello.Router != "" {
+		concern.W = k.replicas
+	}
+	return db.Collection(k.collection, options.Collection().SetWriteConcern(&concern)), nil
+}
+
+func (k *sink) Deliver(ctx context.Context, batch component.Batch) error {
 	var refusals component.Refusals
 	documents, indexes := make([]bson.Raw, 0, len(batch.Events)), make([]int, 0, len(batch.Events))
 	k.builder.reset()
@@ -80,25 +97,33 @@ func (k *sink) Deliver(ctx context.Context, batch component.Batch) error {
 }
 
 // insert returns the documents' own failures, if all the others are stored for good.
-func (k *sink) insert(ctx context.Context, documents []bson.Raw) ([]mongo.BulkWriteError, error) {
+func (k *sink) insert(ctx context.Context, documents []bson.Raw) (_ []mongo.BulkWriteError, err error) {
 	if len(documents) == 0 {
 		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, k.timeout)
 	defer cancel()
+	if k.target == nil {
+		if k.target, err = k.open(ctx); err != nil {
+			return nil, err
+		}
+	}
 	// Unordered, so that a refused or repeated document does not keep out those after it.
-	_, err := k.target.InsertMany(ctx, documents, options.InsertMany().SetOrdered(false))
+	_, err = k.target.InsertMany(ctx, documents, options.InsertMany().SetOrdered(false))
 	if bulk, ok := errors.AsType[mongo.BulkWriteException](err); ok && bulk.WriteConcernError == nil {
 		return bulk.WriteErrors, nil
+	}
+	if err != nil {
+		k.target = nil // The server may come back as another kind.
 	}
 	return nil, err
 }
 
 func (k *sink) Stop(ctx context.Context) error {
-	if k.target == nil {
+	if k.client == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, goodbyeTimeout)
 	defer cancel()
-	return k.target.Database().Client().Disconnect(ctx)
+	return k.client.Disconnect(ctx)
 }

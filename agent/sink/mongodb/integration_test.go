@@ -1,0 +1,189 @@
+//go:build integration
+
+package mongodb
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
+
+	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/componenttest"
+	"github.com/spillwaylog/spillway/agent/internal/peertest"
+	"github.com/spillwaylog/spillway/agent/internal/storetest"
+	"github.com/spillwaylog/spillway/agent/internal/tlstest"
+)
+
+type server struct {
+	*peertest.MongoDB
+	db *mongo.Database
+}
+
+func startServer(tb testing.TB, flags ...string) server {
+	m := peertest.StartMongoDB(tb, flags...)
+	return server{m, connect(tb, m.URI)}
+}
+
+func connect(tb testing.TB, uri string) *mongo.Database {
+	client, err := mongo.Connect(options.Client().ApplyURI(uri))
+	storetest.Must(tb, err)
+	tb.Cleanup(func() { _ = client.Disconnect(context.Background()) })
+	return client.Database("events")
+}
+
+func (s server) sink(t *testing.T, collection string, more ...string) *componenttest.Rig {
+	return componenttest.StartSink(t, Sink, storetest.With(componenttest.Keys{"uri": s.URI, "collection": collection}, more...), componenttest.Options{})
+}
+
+// documents returns a collection's documents in put order, as fields shows them.
+func (s server) documents(t *testing.T, collection string) (all []string) {
+	cursor, err := s.db.Collection(collection).Find(t.Context(), bson.D{}, options.Find().SetSort(bson.M{"_id": 1}))
+	storetest.Must(t, err)
+	for cursor.Next(t.Context()) {
+		all = append(all, fields(t, cursor.Current))
+	}
+	storetest.Must(t, cursor.Err())
+	return all
+}
+
+// failInserts has the server spoil the next inserts in the way that data describes.
+func (s server) failInserts(t *testing.T, times int, data bson.M) {
+	data["failCommands"] = bson.A{"insert"}
+	storetest.Must(t, s.db.Client().Database("admin").RunCommand(t.Context(), bson.D{
+		{Key: "configureFailPoint", Value: "failCommand"}, {Key: "mode", Value: bson.M{"times": times}}, {Key: "data", Value: data},
+	}).Err())
+}
+
+func TestIntegration(t *testing.T) {
+	s := startServer(t, "--setParameter", "enableTestCommands=1")
+
+	t.Run("ContentIsData", func(t *testing.T) {
+		rig := s.sink(t, "data")
+		deep := `"a":` + strings.Repeat("[", maxDepth-1) + strings.Repeat("]", maxDepth-1)
+		rig.Put(storetest.Event("line", "$where", "1"), storetest.Event(`{"$set":{"a.b":1},"_id":{"$gt":""}}`), storetest.Event("{"+deep+"}"))
+		rig.AwaitDrained()
+		storetest.Same(t, s.documents(t, "data"), []string{`"body":"line","_headers":{"$where":"1"}`, `"$set":{"a.b":1},"__id":{"$gt":""}`, deep})
+	})
+
+	t.Run("RefusedDocumentsAreDeadLetters", func(t *testing.T) {
+		storetest.Must(t, s.db.CreateCollection(t.Context(), "strict", options.CreateCollection().SetValidator(bson.M{"n": bson.M{"$type": "int"}})))
+		_, err := s.db.Collection("strict").Indexes().CreateMany(t.Context(), []mongo.IndexModel{
+			{Keys: bson.M{"n": 1}, Options: options.Index().SetUnique(true)}, {Keys: bson.M{"at": "2dsphere"}},
+		})
+		storetest.Must(t, err)
+		rig := s.sink(t, "strict")
+		rig.Put(componenttest.Events(`{"n":1}`, `{"n":"x"}`, `{"n":1}`, `{"n":3,"at":"here"}`, strings.Repeat("x", 16<<20), `{"n":2}`)...)
+		rig.AwaitDrained()
+		storetest.Same(t, s.documents(t, "strict"), []string{`"n":1`, `"n":2`})
+		storetest.Refused(t, rig, map[string]int64{"failed validation": 1, "duplicate key": 1, unindexable: 1, tooLarge: 1})
+	})
+
+	t.Run("RetryInsertsNothingTwice", func(t *testing.T) {
+		_, err := s.db.Collection("retry").Indexes().CreateOne(t.Context(), mongo.IndexModel{Keys: bson.M{"body": 1}, Options: options.Index().SetUnique(true)})
+		storetest.Must(t, err)
+		s.failInserts(t, 2, bson.M{"writeConcernError": bson.M{"code": 64, "errmsg": "waiting for replication timed out"}})
+		rig := s.sink(t, "retry")
+		rig.Put(componenttest.Events("a", "b")...)
+		rig.AwaitDrained()
+		storetest.Same(t, s.documents(t, "retry"), []string{`"body":"a"`, `"body":"b"`})
+		storetest.Refused(t, rig, nil)
+		if failed := rig.Agent.Status().Sinks[0].FailedBatches; failed != 2 {
+			t.Errorf("%d batches failed, want the 2 whose write concern was not met", failed)
+		}
+	})
+
+	t.Run("ServerKilled", func(t *testing.T) { s.testKilled(t, `{"w": {"$numberInt":"1"},"j": true}`) })
+}
+
+func TestIntegrationReplicaSet(t *testing.T) {
+	s := startServer(t, "--replSet", "set")
+	storetest.Must(t, connect(t, s.URI+"/?directConnection=true").Client().Database("admin").RunCommand(t.Context(), bson.M{
+		"replSetInitiate": bson.M{"_id": "set", "members": bson.A{bson.M{"_id": 0, "host": peertest.Addr(s.Port)}}},
+	}).Err())
+	s.testKilled(t, `{"w": "majority","j": true}`)
+}
+
+// testKilled also looks at the write concern, as a wrong one loses events in only some kills.
+func (s server) testKilled(t *testing.T, concern string) {
+	storetest.Must(t, s.db.RunCommand(t.Context(), bson.M{"profile": 2}).Err())
+	rig := s.sink(t, "profiled")
+	rig.Put(storetest.Event("a"))
+	rig.AwaitDrained()
+	profile, err := s.db.Collection("system.profile").FindOne(t.Context(), bson.M{"command.insert": "profiled"}).Raw()
+	storetest.Must(t, err)
+	if got := profile.Lookup("command", "writeConcern").String(); got != concern {
+		t.Errorf("the write concern is %s, want %s", got, concern)
+	}
+
+	lines := storetest.Lines(20000, 100)
+	storetest.Interrupt(t, s.sink(t, "outage"), s.Process, lines)
+	for i, line := range lines {
+		lines[i] = fmt.Sprintf(`"body":%q`, line)
+	}
+	storetest.Same(t, s.documents(t, "outage"), lines)
+}
+
+func TestIntegrationLoginAndTLS(t *testing.T) {
+	files := tlstest.New(t)
+	s := startServer(t, "--auth", "--tlsMode", "allowTLS", "--tlsCertificateKeyFile", files.CertAndKey, "--tlsCAFile", files.Cert,
+		"--tlsAllowConnectionsWithoutCertificates")
+	untrusting := s.sink(t, "untrusted", "uri", s.URI+"/?tls=true&serverSelectionTimeoutMS=200")
+	untrusting.Put(storetest.Event("secret"))
+	storetest.AwaitFailure(t, untrusting)
+
+	rigs := []*componenttest.Rig{
+		s.sink(t, "login", "uri", s.URI+"/?authSource=admin&tls=true&tlsCAFile="+files.Cert, "username", "u", "password", "p@ss"),
+		s.sink(t, "login", "uri", "", "host", "127.0.0.1", "port", fmt.Sprint(s.Port), "db", "admin", "username", "u", "password", "p@ss"),
+	}
+	for _, rig := range rigs {
+		rig.Put(storetest.Event("kept"))
+		storetest.AwaitFailure(t, rig)
+	}
+	storetest.Must(t, s.db.Client().Database("admin").RunCommand(t.Context(), bson.D{
+		{Key: "createUser", Value: "u"}, {Key: "pwd", Value: "p@ss"}, {Key: "roles", Value: bson.A{"root"}},
+	}).Err())
+	for _, rig := range rigs {
+		rig.AwaitDrained()
+		storetest.Refused(t, rig, nil)
+	}
+	s.db = connect(t, "mongodb://u:p%40ss@"+peertest.Addr(s.Port))
+	storetest.Same(t, s.documents(t, "login"), []string{`"body":"kept"`})
+	if problem := untrusting.Agent.Status().Sinks[0].LastError; !strings.Contains(problem, "certificate") {
+		t.Errorf("an unknown certificate gave %q", problem)
+	}
+}
+
+// The bare loop is handed ready-made values, so that it parses no JSON.
+func BenchmarkServer(b *testing.B) {
+	s := startServer(b)
+	journaled := options.Collection().SetWriteConcern(&writeconcern.WriteConcern{W: 1, Journal: new(true)})
+	for _, kind := range []string{"text", "json"} {
+		b.Run(kind, func(b *testing.B) {
+			storetest.Sizes(b, 8<<20, func(b *testing.B, events []component.Event) {
+				documents := make([]bson.D, len(events))
+				for i, event := range events {
+					if documents[i] = (bson.D{{Key: "body", Value: string(event.Body)}}); kind == "json" {
+						documents[i] = append(documents[i], bson.E{Key: "n", Value: i}, bson.E{Key: "tags", Value: bson.A{"a", "b"}})
+						events[i].Body = fmt.Appendf(nil, `{"body":%q,"n":%d,"tags":["a","b"]}`, event.Body, i)
+					}
+				}
+				keys := componenttest.Keys{"uri": s.URI, "collection": "ours"}
+				rig, batch := componenttest.StartSink(b, Sink, keys, componenttest.Options{}), storetest.BatchOf(b, Sink, keys, events)
+				storetest.Race(b, len(events), storetest.Drain(b, rig, events), func() {
+					for chunk := range slices.Chunk(documents, batch) {
+						_, err := s.db.Collection("bare", journaled).InsertMany(b.Context(), chunk, options.InsertMany().SetOrdered(false))
+						storetest.Must(b, err)
+					}
+				})
+				storetest.Must(b, s.db.Drop(b.Context()))
+			})
+		})
+	}
+}
