@@ -248,6 +248,18 @@ func TestClosing(t *testing.T) {
 	})
 }
 
+func TestCloseCutsAWaitingShutdownShort(t *testing.T) {
+	f := openAt(t, t.TempDir(), dualchannel.Options{})
+	f.put(0, 1, 1)
+	f.take(1)
+	done := make(chan error)
+	go func() { done <- f.Shutdown(background) }()
+	for f.Put(background) == nil {
+		runtime.Gosched()
+	}
+	must(t, errors.Join(f.Close(), <-done))
+}
+
 func TestFolderIsLockedAndPrivate(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new", "channel")
 	f := openAt(t, dir, dualchannel.Options{})

@@ -62,7 +62,7 @@ type Channel struct {
 	waiters  queue[waiter] // in ring order
 
 	// Marks in the sequence of events.
-	nextFresh uint64 // those below were taken at least once, or struck out
+	nextFresh uint64 // those below that are pending were taken at least once
 	diskEnd   uint64 // those below have left memory
 	synced    uint64 // those below are in the log, or delivered
 	claimed   uint64 // those below may be in the log
@@ -102,7 +102,7 @@ func Open(dir string, opts Options) (*Channel, error) {
 		keeper:   keeper{work: newSignal(), requests: make(chan chan struct{})},
 		arrivals: newSignal(), loaderWork: newSignal(),
 		closing:  make(chan struct{}),
-		shutdown: shutdown{takesDone: newSignal(), done: make(chan struct{})},
+		shutdown: shutdown{takesDone: newSignal(), outOfTime: newSignal(), done: make(chan struct{})},
 	}
 	if err := c.recover(); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", dir, err), log.Close())

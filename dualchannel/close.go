@@ -10,12 +10,15 @@ import (
 )
 
 // hungDiskLimit is how long Close waits for a disk that completes nothing.
-var hungDiskLimit = 10 * time.Second
+const hungDiskLimit = 10 * time.Second
+
+var errHungDisk = fmt.Errorf("the disk has not answered for %v", hungDiskLimit)
 
 type shutdown struct {
 	once      sync.Once
 	workers   sync.WaitGroup
 	takesDone signal
+	outOfTime signal        // some caller's context has ended
 	done      chan struct{} // closed when the folder is unlocked
 	saveErr   error         // set before done
 	err       error         // what every call of Close returns
@@ -36,6 +39,7 @@ func (c *Channel) Close() error {
 // the undelivered events in either case.
 func (c *Channel) Shutdown(ctx context.Context) error {
 	s := &c.shutdown
+	defer context.AfterFunc(ctx, s.outOfTime.notify)()
 	s.once.Do(func() {
 		c.ring.Close()
 		close(c.closing)
@@ -71,7 +75,8 @@ func (c *Channel) awaitTakes(ctx context.Context) {
 		}
 		select {
 		case <-c.shutdown.takesDone:
-		case <-ctx.Done():
+		case <-c.shutdown.outOfTime:
+			return
 		}
 	}
 }
@@ -106,7 +111,7 @@ func (c *Channel) awaitClosed() error {
 		case <-time.After(hungDiskLimit):
 		}
 		if c.log.Stats() == before {
-			return fmt.Errorf("the disk has not answered for %v: events that were not yet safe may be lost", hungDiskLimit)
+			return fmt.Errorf("%w: events that were not yet safe may be lost", errHungDisk)
 		}
 	}
 }

@@ -200,6 +200,26 @@ func TestLostCheckpointRepeatsAndLosesNothing(t *testing.T) {
 	wantNumbers(t, got, sequence(1000-len(got), 1000))
 }
 
+func TestDamageRightAfterSkippedEvents(t *testing.T) {
+	dir := t.TempDir()
+	f := openAt(t, dir, dualchannel.Options{SegmentBytes: 4 << 10, Durability: dualchannel.MemoryOnly})
+	f.put(0, 10, 10)
+	f.expect(0, 10) // From memory, which leaves a gap in the log.
+	f.put(10, 20, 10)
+	f.reopen()
+	f.put(20, 30, 10)
+	must(t, f.Close())
+	files := readFolder(t, dir)
+	delete(files, checkpoint) // Now nothing knows of the gap.
+	files.flip(files.segments()[0], 100, 0)
+
+	f = openAt(t, files.write(t), dualchannel.Options{})
+	f.expect(20, 30)
+	if s := f.Stats(); s.Lost != 10 || s.Queued != 0 || s.DamagedRanges != 2 {
+		t.Fatalf("%+v", s)
+	}
+}
+
 func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	healthy := spool(t, 500)
 	for _, name := range []string{checkpoint, slices.Max(healthy.segments())} {

@@ -2,27 +2,35 @@ package dualchannel
 
 import (
 	"math"
+	"slices"
 
 	"github.com/spillwaylog/spillway/wal"
 )
 
-// dropFor discards the least that could end a shortage, and reports whether there was
-// anything to discard. Open takes are spared.
+// dropFor discards the least that could end a shortage, and reports whether it did. Open
+// takes are spared, and so is everything if dropping would not help, as on a failing disk.
 func (c *Channel) dropFor(short shortage, want claim) bool {
 	var segments []wal.Segment
-	if short == shortDisk {
+	switch {
+	case short == shortDisk && !c.notes.isFailing(tidying):
 		segments = c.log.Segments()
+	case short == shortMemory && c.opts.Durability == MemoryOnly, short == shortEvents:
+	default:
+		return false
 	}
 
 	c.mu.Lock()
 	c.absorb()
-	limit, end := int64(math.MaxInt64), c.pending.end
+	limit, among := int64(math.MaxInt64), spanFrom(0)
+	if short == shortMemory {
+		among.First = c.diskEnd // A backlog on disk holds no memory.
+	}
 	if short == shortEvents {
 		limit = c.room.queued.Load() + want.queued - c.opts.MaxEvents
-	} else if oldest, ok := c.oldestUntaken(); ok {
-		end = c.endOfHolder(oldest, segments)
+	} else if oldest, _, ok := c.oldestUntaken(among.First); ok {
+		among.End = c.endOfHolder(oldest.First, segments)
 	}
-	dropped, stale := c.dropOldest(limit, end)
+	dropped, stale := c.dropOldest(among, limit)
 	c.mu.Unlock()
 
 	if stale {
@@ -32,12 +40,14 @@ func (c *Channel) dropFor(short shortage, want claim) bool {
 	return dropped > 0
 }
 
-func (c *Channel) oldestUntaken() (uint64, bool) {
-	if c.returned.len() > 0 {
-		return c.returned.items()[0].span.First, true
+// oldestUntaken returns the first run at or after from that no open take holds, and its
+// place among the rolled-back runs, or -1.
+func (c *Channel) oldestUntaken(from uint64) (s wal.Span, place int, ok bool) {
+	if place = slices.IndexFunc(c.returned.items(), func(r returned) bool { return r.span.First >= from }); place >= 0 {
+		return c.returned.items()[place].span, place, true
 	}
-	s, ok := c.pending.from(c.nextFresh)
-	return s.First, ok
+	s, ok = c.pending.from(max(from, c.nextFresh))
+	return s, -1, ok
 }
 
 // endOfHolder returns the end of the segment, or else the batch in memory, that an event
@@ -54,22 +64,17 @@ func (c *Channel) endOfHolder(number uint64, segments []wal.Segment) uint64 {
 	return 0
 }
 
-// dropOldest strikes out up to limit untaken events below end.
-func (c *Channel) dropOldest(limit int64, end uint64) (dropped int64, stale bool) {
+// dropOldest strikes out up to limit untaken events in a span.
+func (c *Channel) dropOldest(among wal.Span, limit int64) (dropped int64, stale bool) {
 	at := now()
-	for !c.frozen && dropped < limit {
-		s, ok := c.pending.from(c.nextFresh)
-		if c.returned.len() > 0 {
-			s, ok = c.returned.items()[0].span, true
-		}
-		if !ok || s.First >= end {
+	for !c.isClosing() && dropped < limit {
+		s, place, ok := c.oldestUntaken(among.First)
+		if !ok || s.First >= among.End {
 			break
 		}
-		s.End = s.First + min(s.Len(), end-s.First, uint64(limit-dropped))
-		if c.returned.len() > 0 {
-			c.consumeReturned(int(s.Len()))
-		} else {
-			c.nextFresh = s.End
+		s.End = s.First + min(s.Len(), among.End-s.First, uint64(limit-dropped))
+		if place >= 0 {
+			c.consumeReturned(place, int(s.Len()))
 		}
 		n, inLog := c.settle(s, at)
 		dropped, stale = dropped+n, stale || inLog

@@ -2,6 +2,7 @@ package dualchannel_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -142,15 +143,40 @@ func TestCloseReturnsOnABrokenDisk(t *testing.T) {
 }
 
 func TestRelaxedStopsAcknowledgingWhatItCannotSync(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		disk := &breakable{op: waltest.OpWrite, err: syscall.EIO, release: make(chan struct{})}
-		f := openSimulated(t, dualchannel.Options{FS: waltest.NewDisk().Start(disk.hook), Durability: dualchannel.Relaxed})
+	eachLastingFault(t, func(t *testing.T, f *fixture, disk *breakable) {
+		f.opts.Durability = dualchannel.Relaxed
+		f.reopen()
 		disk.broken.Store(true)
 		f.put(0, 1, 1)
-		time.Sleep(time.Second)
-		wantError(t, f.Put(within(t, time.Minute), numbered(1, usualFiller)), dualchannel.ErrFull, syscall.EIO)
+		time.Sleep(2 * time.Second)
+		wantError(t, f.Put(within(t, time.Minute), numbered(1, usualFiller)), dualchannel.ErrFull)
+		if f.Stats().DiskError == nil {
+			t.Fatal("Stats does not show the fault")
+		}
 		disk.mend()
 		f.put(1, 2, 1)
+	})
+}
+
+// The page cache still shows the bytes of a failed sync, and a later sync reports success.
+func TestFailedSyncIsNotTrustedAfterARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk, fault := waltest.NewDisk(), &breakable{op: waltest.OpSync, err: syscall.EIO, release: make(chan struct{})}
+		f := openSimulated(t, dualchannel.Options{FS: disk.Start(fault.hook)})
+		f.put(0, 10, 10)
+		fault.broken.Store(true)
+		wantError(t, f.Put(within(t, time.Second), numberedRange(50, 60)...), dualchannel.ErrInDoubt)
+		wantError(t, f.Close(), syscall.EIO)
+		fault.mend()
+		f.open()
+		f.put(10, 20, 10)
+		must(t, f.Close())
+		f.opts.FS = disk.PowerCut(rand.New(rand.NewPCG(1, 1))).Start(slowSyncs)
+		f.open()
+		wantNumbers(t, f.drain(), sequence(0, 20))
+		if damage := f.reported(); damage != nil {
+			t.Fatalf("reported %+v", damage)
+		}
 	})
 }
 

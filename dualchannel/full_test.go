@@ -3,7 +3,6 @@ package dualchannel_test
 import (
 	"context"
 	"errors"
-	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -48,27 +47,6 @@ func TestFullChannelWaitsOrRefuses(t *testing.T) {
 				f.expect(next, next+50)
 			})
 		}
-	}
-}
-
-func TestDropOldestSparesOpenTakesAndCounts(t *testing.T) {
-	const total = 20_000
-	for name, opts := range limits {
-		opts.WhenFull = dualchannel.DropOldest
-		simulate(t, name, opts, func(t *testing.T, f *fixture) {
-			f.put(0, 50, 50)
-			open, undone := f.take(10), f.take(10)
-			must(t, undone.Rollback())
-			f.put(50, total, 50)
-			must(t, open.Rollback())
-			dropped := int(f.Stats().Dropped)
-			if dropped == 0 || total-dropped < 450 {
-				t.Fatalf("dropped %d of %d", dropped, total)
-			}
-			must(t, checkTotals(f.Stats()))
-			f.reopen()
-			wantNumbers(t, f.drain(), slices.Concat(sequence(0, 10), sequence(10+dropped, total)))
-		})
 	}
 }
 
@@ -165,4 +143,26 @@ func TestDiskWithNoFreeByte(t *testing.T) {
 			f.expect(0, next+100)
 		})
 	}
+}
+
+func TestReservationsKeepToTheCapAndBlockNoPolicy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := waltest.NewDisk()
+		f := openSimulated(t, dualchannel.Options{FS: disk.Start(slowSyncs), DiskBytes: 1 << 20, WhenFull: dualchannel.Refuse})
+		var held []*dualchannel.Reservation
+		for n := range 500 {
+			r, err := dualchannel.Reserve(within(t, time.Minute), dualchannel.Part{Channel: f.Channel, Events: numberedRange(n, n+1)})
+			if errors.Is(err, context.DeadlineExceeded) {
+				t.Fatal("a put that was to be refused waited")
+			} else if err == nil {
+				held = append(held, r)
+			}
+		}
+		for _, r := range held {
+			must(t, r.Publish()[0].Wait(background)) // Each in a sync of its own.
+		}
+		if _, peak := disk.Used(); peak > 1<<20 || len(held) < 100 {
+			t.Fatalf("%d reservations took %d bytes", len(held), peak)
+		}
+	})
 }

@@ -125,7 +125,7 @@ func (c *Channel) runKeeper() {
 // With everything set, the active segment goes too if it is finished.
 func (c *Channel) tidy(syncDue, everything bool) (synced bool, err error) {
 	c.mu.Lock()
-	pending := c.pending.clone()
+	pending := c.pending.asSaved()
 	c.mu.Unlock()
 	// The log may have grown since the copy, and what the copy never saw is not finished.
 	finished := func(s wal.Span) bool { return s.End <= pending.end && pending.finished(s) }
@@ -150,17 +150,19 @@ func (c *Channel) tidy(syncDue, everything bool) (synced bool, err error) {
 	return synced, err
 }
 
-// requestReclaim returns when the keeper has freed all that it can, or on giving up.
-func (c *Channel) requestReclaim(ctx context.Context) {
+// requestReclaim returns true when the keeper has freed all that it can, and false if
+// ctx ends or the channel closes first.
+func (c *Channel) requestReclaim(ctx context.Context) bool {
 	served := make(chan struct{})
 	for requests := c.keeper.requests; ; requests = nil {
 		select {
 		case requests <- served:
-			continue
 		case <-served:
+			return true
 		case <-ctx.Done():
+			return false
 		case <-c.closing:
+			return false
 		}
-		return
 	}
 }

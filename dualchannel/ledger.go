@@ -77,7 +77,11 @@ func (l *ledger) remove(s wal.Span) int64 {
 	return n
 }
 
-func (l *ledger) clone() *ledger { return &ledger{slices.Clone(l.spans), l.count, l.end} }
+// asSaved returns a copy that knows no more than a checkpoint would.
+func (l *ledger) asSaved() ledger {
+	saved, _ := parseLedger(l.appendTo(nil)) // Its own output always parses.
+	return saved
+}
 
 // appendTo encodes the ledger within the checkpoint's limit. Spans that do not fit are
 // joined into one: the events between them would be repeated, and none lost.

@@ -78,19 +78,14 @@ func (c *Channel) load(reader *wal.Reader, number uint64) error {
 		return err
 	}
 	if damage != nil {
+		c.closeGap(wal.Span{First: number, End: damage.Span.First})
 		c.writeOff(damage, number)
 		return nil
 	}
+	c.closeGap(wal.Span{First: number, End: batches[0].span.First})
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if skipped := (wal.Span{First: number, End: batches[0].span.First}); skipped.First < skipped.End && !c.frozen {
-		// An earlier run delivered these from memory, after its last checkpoint.
-		n, _ := c.settle(skipped, now())
-		c.totals.Recovered -= n
-		c.keeper.markDirty()
-		c.updateState()
-	}
 	for i := range batches {
 		if b := &batches[i]; b.span.End > number {
 			c.loaded.batches.push(b)
@@ -100,6 +95,23 @@ func (c *Channel) load(reader *wal.Reader, number uint64) error {
 	}
 	c.arrivals.notify()
 	return nil
+}
+
+// closeGap strikes out events that the writer skipped. An earlier run delivered them from
+// memory, after its last checkpoint.
+func (c *Channel) closeGap(skipped wal.Span) {
+	if skipped.First >= skipped.End {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.frozen {
+		n, _ := c.settle(skipped, now())
+		c.totals.Recovered -= n
+		c.keeper.markDirty()
+		c.updateState()
+		c.arrivals.notify()
+	}
 }
 
 // readBatches returns the batches of the record that holds number, or of the next, or

@@ -23,7 +23,7 @@ const (
 var activityNames = [activities]string{"writing the log", "reading the log", "keeping the checkpoint and freeing segments"}
 
 // notes tells the logger what has changed. It does so from a goroutine of its own, so a
-// slow logger, or one that puts into this very channel, holds nothing up.
+// slow logger holds up no put or take.
 type notes struct {
 	logger  *slog.Logger
 	changed signal
@@ -79,6 +79,12 @@ func (n *notes) diskFailed(what activity, err error) {
 
 func (n *notes) diskRecovered(what activity) { n.update(func(s *news) { s.failing[what] = nil }) }
 
+func (n *notes) isFailing(what activity) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.current.failing[what] != nil
+}
+
 func (n *notes) diskError() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -91,7 +97,7 @@ func (n *notes) backlogFound(events int64) {
 	n.current.spilling = true
 }
 
-// damaged logs at once: every damaged range gets its own line.
+// damaged logs at once, so that every range has its line before its events are written off.
 func (n *notes) damaged(d Damage) {
 	n.logger.Error("damaged data found", "reason", d.Reason, "file", d.File, "offset", d.Offset, "bytes", d.Bytes,
 		"firstEvent", d.FirstEvent, "eventsLost", d.Events, "keptAt", d.KeptAt)

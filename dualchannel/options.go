@@ -53,7 +53,7 @@ type Options struct {
 	MaxAckDelay time.Duration
 
 	// Logger is told of spills, disk failures, drops and damage, without floods.
-	// Nil means slog.Default().
+	// Nil means slog.Default(). It must not wait on this channel.
 	Logger *slog.Logger
 	// OnDamage is called for each damaged range that is found, from Open or from the
 	// goroutine that reads the log. Delivery from disk waits for it to return.

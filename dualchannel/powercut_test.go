@@ -52,7 +52,7 @@ func TestRandomPowerCuts(t *testing.T) {
 func TestConcurrentUseAcrossReopens(t *testing.T) {
 	for seed := range uint64(60) {
 		sc := randomScenario(seed)
-		sc.crashes, sc.cutPercent, sc.producers, sc.lives = false, 0, 4, 4
+		sc.crashes, sc.crashLoop, sc.cutPercent, sc.producers, sc.lives = false, false, 0, 4, 4
 		must(t, sc.run(t).err)
 	}
 }
@@ -75,15 +75,16 @@ func TestEverySyncIsNeeded(t *testing.T) {
 		"sync in writeGroup", "syncdir in findPlace", "sync in SyncCheckpoint", "sync in trim",
 		"sync in createCheckpoint", "sync in prepareToWrite", "syncdir in prepareToWrite", "syncdir in syncAncestors",
 	}
-	forSpeedOnly := []string{"sync in prepare"} // Of zeros written ahead.
+	// Zeros written ahead are only for speed, and package wal tests the keeping of damaged bytes.
+	others := []string{"sync in prepare", "sync in keepAside", "syncdir in keepAside"}
 
 	var mu sync.Mutex
 	seen := map[string]bool{}
 	for _, site := range needed {
 		caught := false
-		for seed := uint64(0); !caught && seed < 2000; seed++ {
+		for seed := uint64(0); !caught && seed < 5000; seed++ {
 			sc := randomScenario(seed)
-			sc.lives, sc.puts, sc.cutPercent = 5, min(sc.puts, 10), 0
+			sc.lives, sc.puts, sc.cutPercent = max(sc.lives, 5), min(sc.puts, 10), 0
 			sc.cutsAfterOpen = true
 			sc.skip = func(op waltest.Op) bool {
 				mu.Lock()
@@ -102,7 +103,7 @@ func TestEverySyncIsNeeded(t *testing.T) {
 		}
 	}
 	for _, site := range slices.Sorted(maps.Keys(seen)) {
-		if !slices.Contains(needed, site) && !slices.Contains(forSpeedOnly, site) {
+		if !slices.Contains(needed, site) && !slices.Contains(others, site) {
 			t.Errorf("the %s is not in this test's list", site)
 		}
 	}

@@ -19,7 +19,7 @@ func (c *Channel) Put(ctx context.Context, events ...Event) error {
 	if err := ctx.Err(); err != nil || len(events) == 0 {
 		return cmp.Or(err, c.closedError())
 	}
-	b, err := c.prepare(ctx, events)
+	b, err := c.prepare(ctx, events, 0)
 	if err != nil {
 		return err
 	}
@@ -40,7 +40,7 @@ func (c *Channel) PutAsync(ctx context.Context, events ...Event) (Receipt, error
 	if len(events) == 0 {
 		return c.barrier(), c.closedError()
 	}
-	b, err := c.prepare(ctx, events)
+	b, err := c.prepare(ctx, events, 0)
 	if err != nil {
 		return Receipt{channel: c, through: neverSafe}, err
 	}
@@ -49,10 +49,12 @@ func (c *Channel) PutAsync(ctx context.Context, events ...Event) (Receipt, error
 
 // prepare claims room and copies the events. The copy comes second, so that puts
 // waiting for room hold no memory of ours.
-func (c *Channel) prepare(ctx context.Context, events []Event) (*batch, error) {
+func (c *Channel) prepare(ctx context.Context, events []Event, extraDiskBytes int64) (*batch, error) {
 	s, err := measure(events)
 	if err == nil {
-		err = c.claimRoom(ctx, claimFor(s.events, s.frameBytes()))
+		want := claimFor(s.events, s.frameBytes())
+		want.diskBytes += extraDiskBytes
+		err = c.claimRoom(ctx, want)
 	}
 	if err != nil {
 		c.room.refused.Add(int64(len(events)))

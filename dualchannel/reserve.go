@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+
+	"github.com/spillwaylog/spillway/wal"
 )
 
 // A Part is one channel's share of a put into several.
@@ -56,12 +58,30 @@ func Reserve(ctx context.Context, parts ...Part) (*Reservation, error) {
 			continue
 		}
 		var err error
-		if r.batches[i], err = r.channels[i].prepare(ctx, parts[i].Events); err != nil {
+		if r.batches[i], err = r.channels[i].prepare(ctx, parts[i].Events, ownSyncBytes); err != nil {
 			r.Cancel()
 			return nil, err
 		}
+		r.channels[i].room.reserved.Add(reservedBytes(r.batches[i]))
+		r.channels[i].room.release(claim{}) // The first in line may have counted on the writer for it.
 	}
 	return r, nil
+}
+
+// ownSyncBytes is the padding of one sync. Puts that are admitted together share a sync,
+// but reservations may be published one at a time.
+const ownSyncBytes = 4096
+
+func reservedBytes(b *batch) int64 { return wal.StoredBytes(int64(len(b.frame))) + ownSyncBytes }
+
+func (r *Reservation) end() {
+	for i, b := range r.batches {
+		if b != nil {
+			r.channels[i].room.reserved.Add(-reservedBytes(b))
+			r.channels[i].room.release(claim{diskBytes: ownSyncBytes})
+		}
+	}
+	r.batches, r.ended = nil, true
 }
 
 // Publish hands the events to their channels, and returns a receipt for each part. If a
@@ -78,7 +98,7 @@ func (r *Reservation) Publish() []Receipt {
 			receipts[i], _ = c.publish(r.batches[i]) // The receipt carries the failure.
 		}
 	}
-	r.batches, r.ended = nil, true
+	r.end()
 	return receipts
 }
 
@@ -89,5 +109,5 @@ func (r *Reservation) Cancel() {
 			r.channels[i].abandon(b)
 		}
 	}
-	r.batches, r.ended = nil, true
+	r.end()
 }

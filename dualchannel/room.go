@@ -43,6 +43,7 @@ const (
 	shortEvents shortage = "it holds its limit of events"
 	shortMemory shortage = "its memory is full"
 	shortDisk   shortage = "it has no more room on disk"
+	shortSync   shortage = "what it has acknowledged is not yet synced"
 )
 
 // room admits puts. While there is room, that takes a few compare-and-swaps. Puts that
@@ -50,6 +51,7 @@ const (
 type room struct {
 	queued, memoryEvents, memoryBytes atomic.Int64
 	promised                          atomic.Int64 // disk bytes owed to batches not yet written
+	reserved                          atomic.Int64 // the part of promised that Reservations hold, out of the writer's reach
 	disk                              atomic.Int64 // what the log may still grow by
 	refused                           atomic.Int64
 
@@ -60,10 +62,10 @@ type room struct {
 }
 
 // take adds n to a counter unless that passes limit. An oversize amount may go alone.
-func take(counter *atomic.Int64, n, limit int64, oversizeAlone bool) bool {
+func take(counter *atomic.Int64, n, limit int64) bool {
 	for {
 		used := counter.Load()
-		if used > limit-n && (used > 0 || !oversizeAlone) {
+		if used > limit-n && used > 0 {
 			return false
 		}
 		if counter.CompareAndSwap(used, used+n) {
@@ -74,24 +76,31 @@ func take(counter *atomic.Int64, n, limit int64, oversizeAlone bool) bool {
 
 // tryClaim takes all of want or none of it. If it fails, it may have stood in another's
 // way for a moment, and the caller must see that the first in line looks again.
-func (c *Channel) tryClaim(want claim) shortage {
+func (c *Channel) tryClaim(want claim) (short shortage) {
 	r := &c.room
 	var got claim
-	short := shortEvents
-	if take(&r.queued, want.queued, c.opts.MaxEvents, true) {
-		got.queued, short = want.queued, shortMemory
-		if take(&r.memoryEvents, want.memoryEvents, int64(c.opts.MemoryEvents), true) {
-			got.memoryEvents = want.memoryEvents
-			if take(&r.memoryBytes, want.memoryBytes, c.opts.MemoryBytes, true) {
-				got.memoryBytes, short = want.memoryBytes, shortDisk
-				if c.claimDisk(want.diskBytes) {
-					return noShortage
-				}
-			}
+	defer func() {
+		if short != noShortage {
+			r.giveBack(got)
 		}
+	}()
+	if !take(&r.queued, want.queued, c.opts.MaxEvents) {
+		return shortEvents
 	}
-	r.giveBack(got)
-	return short
+	if got.queued = want.queued; !c.claimDisk(want.diskBytes) {
+		return shortDisk
+	}
+	// Relaxed puts are acknowledged on the promise of a sync within a second.
+	if got.diskBytes = want.diskBytes; c.opts.Durability == Relaxed && c.writer.isStuck() {
+		return shortSync
+	}
+	if !take(&r.memoryEvents, want.memoryEvents, int64(c.opts.MemoryEvents)) {
+		return shortMemory
+	}
+	if got.memoryEvents = want.memoryEvents; !take(&r.memoryBytes, want.memoryBytes, c.opts.MemoryBytes) {
+		return shortMemory
+	}
+	return noShortage
 }
 
 func (c *Channel) claimDisk(bytes int64) bool {
@@ -176,15 +185,15 @@ func (c *Channel) awaitRoom(ctx context.Context, want claim) error {
 			return nil
 		}
 		writerCanHelp := c.opts.Durability != MemoryOnly && c.writer.failure.Load() == nil &&
-			(short == shortMemory || short == shortDisk && r.promised.Load() > 0)
+			(short == shortMemory || short == shortDisk && r.promised.Load() > r.reserved.Load())
 		r.squeeze.Store(writerCanHelp)
 		switch {
 		case writerCanHelp:
 			c.writer.work.notify()
 		case short == shortDisk && !reclaimed:
-			c.requestReclaim(ctx)
-			reclaimed = true
-			continue
+			if reclaimed = c.requestReclaim(ctx); reclaimed {
+				continue
+			}
 		case c.opts.WhenFull == Refuse:
 			return c.fullError(short, nil)
 		case c.opts.WhenFull == DropOldest && c.dropFor(short, want):
@@ -222,11 +231,7 @@ func (c *Channel) fullError(short shortage, cause error) error {
 // refreshRoom publishes the log's room to producers. Under mu, an older reading cannot
 // overwrite a newer one.
 func (c *Channel) refreshRoom() {
-	disk := c.log.Room()
-	if c.opts.Durability == Relaxed && c.writer.failure.Load() != nil {
-		disk = 0 // Its puts are acknowledged on the promise of a sync within a second.
-	}
-	if c.room.disk.Swap(disk) < disk {
+	if disk := c.log.Room(); c.room.disk.Swap(disk) < disk {
 		c.room.release(claim{})
 	}
 }

@@ -23,6 +23,7 @@ type scenario struct {
 	opts       dualchannel.Options
 	lives      int
 	crashes    bool // lives end in kill -9 and power cuts as well as Close
+	crashLoop  bool // and all but the first are killed as they start
 	producers  int
 	takers     int
 	puts       int // by each producer in each life
@@ -38,7 +39,7 @@ type scenario struct {
 
 func randomScenario(seed uint64) scenario {
 	r := rand.New(rand.NewPCG(seed, 1))
-	return scenario{
+	sc := scenario{
 		seed: seed, lives: 3, crashes: true, cutPercent: 12,
 		producers: 1 + r.IntN(4), takers: r.IntN(4), puts: 5 + r.IntN(25), maxBatch: oneOf(r, 1, 6, 20),
 		opts: dualchannel.Options{
@@ -49,6 +50,10 @@ func randomScenario(seed uint64) scenario {
 			MaxAckDelay:  oneOf(r, 0, 0, 2*time.Millisecond),
 		},
 	}
+	if seed%4 == 3 {
+		sc.crashLoop, sc.lives = true, 12
+	}
+	return sc
 }
 
 func oneOf[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
@@ -178,6 +183,9 @@ func (s *simulation) live() {
 	defer l.end()
 	if s.crashes {
 		l.how, l.lastAt = oneOf(s.random, closed, killed, killed, powerCut), s.calls+s.random.IntN(oneOf(s.random, 20, 100, 300))
+	}
+	if s.crashLoop && s.calls > 0 {
+		l.how, l.lastAt = killed, s.calls+8+s.random.IntN(10)
 	}
 	firstEvent, opts := len(s.oracle.events), s.opts
 	l.process = s.disk.Start(l.onCall)

@@ -56,7 +56,7 @@ type Stats struct {
 	// PutLatency is the time from a put's publication until it was delivered or synced.
 	// SyncLatency is the time to compress, write and sync one group of puts.
 	PutLatency, SyncLatency Histogram
-	// DiskError is set while reading or writing the disk fails. The channel keeps trying.
+	// DiskError is set while reading or writing the disk fails or hangs. The channel keeps trying.
 	DiskError error `json:"-"`
 }
 
@@ -94,7 +94,9 @@ func (c *Channel) Stats() Stats {
 	s.DiskEvents = s.Queued - s.MemoryEvents
 	s.MemoryBytes, s.DiskBytes, s.DiskRoom = c.room.memoryBytes.Load(), log.Bytes, c.room.disk.Load()
 	s.Refused, s.Syncs, s.BytesWritten = c.room.refused.Load(), log.Syncs, log.BytesWritten
-	s.DiskError = c.notes.diskError()
+	if s.DiskError = c.notes.diskError(); s.DiskError == nil && c.writer.busyFor() > hungDiskLimit {
+		s.DiskError = errHungDisk
+	}
 	at := now()
 	s.OldestAge = at.since(c.oldestBorn(at))
 	return s

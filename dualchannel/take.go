@@ -134,16 +134,16 @@ func (c *Channel) fillReturned(t *Tx) {
 		}
 		t.events = append(t.events, r.events[:n]...)
 		t.record(r.prefix(n), t.bytesLeft <= 0)
-		c.consumeReturned(n)
+		c.consumeReturned(0, n)
 	}
 }
 
-// consumeReturned removes the first n events of the oldest rolled-back run.
-func (c *Channel) consumeReturned(n int) {
-	r := &c.returned.items()[0]
+// consumeReturned removes the first n events of a rolled-back run.
+func (c *Channel) consumeReturned(place, n int) {
+	r := &c.returned.items()[place]
 	r.span.First, r.events = r.span.First+uint64(n), r.events[n:]
 	if len(r.events) == 0 {
-		c.returned.remove(0, 1)
+		c.returned.remove(place, place+1)
 	}
 }
 

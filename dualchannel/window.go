@@ -98,8 +98,7 @@ func (c *Channel) evictSynced() {
 // updateState keeps the rule that the channel is spilling exactly while some event
 // that no taker has seen is only in the log.
 func (c *Channel) updateState() {
-	next, ok := c.pending.from(c.inHand())
-	spilling := ok && next.First < c.diskEnd
+	spilling := c.inHand() < c.diskEnd
 	if spilling == c.spilling {
 		return
 	}
@@ -109,10 +108,14 @@ func (c *Channel) updateState() {
 	c.notes.stateChanged(spilling, c.pending.count)
 }
 
-// inHand returns the number below which no event will be needed from the log.
+// inHand returns the first event that a taker has yet to fetch from the log or the window.
 func (c *Channel) inHand() uint64 {
+	from := c.nextFresh
 	if c.cursor.batch != nil {
-		return max(c.nextFresh, c.cursor.batch.span.End)
+		from = c.cursor.batch.span.End
 	}
-	return c.nextFresh
+	if next, ok := c.pending.from(from); ok {
+		return next.First
+	}
+	return c.pending.end
 }

@@ -33,10 +33,11 @@ const (
 
 // The writer is the one goroutine that appends to the log.
 type writer struct {
-	work    signal
-	wakeFor atomic.Int32
-	failure atomic.Pointer[error] // set while the last write has failed
-	logTail sync.Mutex            // held while appending or sealing
+	work      signal
+	wakeFor   atomic.Int32
+	failure   atomic.Pointer[error] // set while the last write has failed
+	busySince atomic.Int64          // the instant at which the write under way began, or 0
+	logTail   sync.Mutex            // held while appending or sealing
 
 	// Its own.
 	group           []*batch
@@ -50,6 +51,16 @@ func (w *writer) wantsToKnow(blocked bool) bool {
 	wakeFor := w.wakeFor.Load()
 	return wakeFor == wakeForAnyPut || blocked && wakeFor == wakeForBlockedPut
 }
+
+// busyFor returns how long the write under way has taken.
+func (w *writer) busyFor() time.Duration {
+	if start := w.busySince.Load(); start != 0 {
+		return now().since(instant(start))
+	}
+	return 0
+}
+
+func (w *writer) isStuck() bool { return w.failure.Load() != nil || w.busyFor() > time.Second }
 
 // A plan is to write now, or else how to sleep.
 type plan struct {
@@ -180,9 +191,12 @@ func (c *Channel) planAt(at instant) plan {
 // claimGroup picks the batches for one sync. From here on their commits are checkpointed.
 func (c *Channel) claimGroup() {
 	w := &c.writer
-	size := 0
+	size, limit := 0, groupBytes
+	if c.opts.DiskBytes > 0 {
+		limit = int(min(groupBytes, c.opts.DiskBytes/8)) // A group is never split, and the cap is freed by segments.
+	}
 	for _, b := range c.unwritten() {
-		if size >= groupBytes {
+		if size >= limit {
 			break
 		}
 		size += len(b.frame)
@@ -209,10 +223,12 @@ func (c *Channel) writeGroup() error {
 		}
 	}
 	start := now()
+	w.busySince.Store(int64(start))
 	w.logTail.Lock()
 	err := c.appendGroup()
 	syncTime := c.log.SyncTime()
 	w.logTail.Unlock()
+	w.busySince.Store(0)
 
 	at, end := now(), c.log.End()
 	c.mu.Lock()

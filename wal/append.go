@@ -95,7 +95,9 @@ func (l *Log) Sync() error {
 	}
 	if err != nil {
 		t.end = l.End()
-		_ = l.Seal()    // The file is given up whether or not it can be cut back.
+		// Cut back, or the next Open might take what the page cache still shows for synced.
+		// The file is given up whether or not that works.
+		_ = l.seal(0)
 		l.spares.drop() // In case the disk is full.
 		return fmt.Errorf("wal: %w", err)
 	}
@@ -211,6 +213,10 @@ func (l *Log) findPlace(bytes int64) error {
 
 // Seal ends the active segment, so that it can be freed. The next sync begins a new one.
 func (l *Log) Seal() error {
+	return l.seal(l.opts.SegmentBytes / 64) // A nearly full file keeps its size, to be reused whole.
+}
+
+func (l *Log) seal(maxUnusedBytes int64) error {
 	t, s := &l.tail, l.active
 	if s == nil {
 		return nil
@@ -218,8 +224,7 @@ func (l *Log) Seal() error {
 	var err error
 	size := s.size
 	if t.file != nil {
-		// A nearly full file keeps its size, to be reused whole.
-		if s.size-s.length > l.opts.SegmentBytes/64 {
+		if s.size-s.length > maxUnusedBytes {
 			if err = t.file.Truncate(s.length); err == nil {
 				size = s.length
 			}

@@ -51,7 +51,7 @@ func (l *Log) Room() int64 {
 func MaxRoom(maxBytes int64) int64 { return maxBytes - checkpointBytes - paddingSlack }
 
 // StoredBytes returns the most room that a record of the given size can take.
-func StoredBytes(recordBytes int64) int64 { return recordBytes + recordBytes/32 + blockHeaderBytes }
+func StoredBytes(recordBytes int64) int64 { return recordBytes + recordBytes/16 + blockHeaderBytes }
 
 func (l *Log) usedBytes() int64 {
 	if s := l.active; s != nil {
