@@ -74,6 +74,9 @@ type watcher struct {
 func (*watcher) Level() kgo.LogLevel { return kgo.LogLevelWarn }
 
 func (w *watcher) Log(_ kgo.LogLevel, message string, args ...any) {
+	if strings.HasPrefix(message, "received an OffsetCommitResponse after") {
+		return // The client says this of pinEnds, whose commit comes before any read.
+	}
 	w.throttle.Warn(w.env.Logger, "kafka: "+message, args...)
 }
 
