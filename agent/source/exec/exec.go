@@ -65,7 +65,9 @@ func newSource(env *component.Env, s *component.Settings) component.Source {
 		return nil
 	}
 	e.argv = strings.Fields(command)
-	s.Describef("%s", e.argv[0]) // its arguments may hold a password
+	if !strings.Contains(e.argv[0], "=") { // arguments and variables may hold a password
+		s.Describef("%s", e.argv[0])
+	}
 	if len(shell) > 0 {
 		e.argv = append(shell, command)
 	} else if found := shellSyntax.FindString(command); found != "" {

@@ -1,0 +1,124 @@
+//go:build unix
+
+package exec
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/spillwaylog/spillway/agent/componenttest"
+	. "github.com/spillwaylog/spillway/agent/internal/sourcetest"
+)
+
+func shell(command string) componenttest.Keys {
+	return componenttest.Keys{"shell": "/bin/sh -c", "command": command}
+}
+
+func TestOutput(t *testing.T) {
+	restarting := componenttest.Keys{"command": "echo  a|b", "restart": "true", "restartThrottle": "1"}
+	Expect(t, componenttest.StartSource(t, Source, restarting, componenttest.Options{}), "a|b", "a|b", "a|b")
+
+	keys := shell(`printf 'caf\351\r\n' | cat; (sleep 0.1; printf 'from an orphan') &`)
+	keys["charset"] = "ISO-8859-1"
+	Expect(t, componenttest.StartSource(t, Source, keys, componenttest.Options{}), "café", "from an orphan")
+}
+
+func TestFullChannelPausesTheCommand(t *testing.T) {
+	options := componenttest.Options{Channel: componenttest.Keys{"capacity": "10", "whenFull": "refuse", "keep-alive": "0"}}
+	rig := componenttest.StartSource(t, Source, shell(`awk 'BEGIN { for (i = 0; i < 20000; i++) print "line", i }'`), options)
+	componenttest.Eventually(t, "the channel is full", func() bool { return rig.Channel.Stats().Refused > 0 })
+	Expect(t, rig, Numbered("line", 20000)...)
+}
+
+func TestStderrAndFailureAreLogged(t *testing.T) {
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	Must(t, err)
+	defer log.Close()
+	keys := shell("echo oops >&2; exit 3")
+	keys["logStdErr"] = "true"
+	componenttest.StartSource(t, Source, keys, componenttest.Options{Logger: slog.New(slog.NewTextHandler(log, nil))})
+	componenttest.Eventually(t, "both are logged", func() bool {
+		text, _ := os.ReadFile(log.Name())
+		return strings.Contains(string(text), "line=oops") && strings.Contains(string(text), "exit status 3")
+	})
+}
+
+func TestLastWordsAreKept(t *testing.T) {
+	keys, options := shell(`trap 'echo bye; exit' TERM; echo ready; while :; do sleep 0.05; done`), componenttest.Options{DataDir: t.TempDir()}
+	rig := componenttest.StartSource(t, Source, keys, options)
+	Expect(t, rig, "ready")
+	rig.Stop()
+	Expect(t, componenttest.StartSource(t, Source, keys, options), "bye")
+}
+
+// stubbornFamily returns a command whose child and grandchild ignore TERM. Both
+// hold a named pipe open, so it reaches its end only when they are dead.
+func stubbornFamily(t *testing.T) (command string, awaitAlive func() (awaitDead func())) {
+	path := filepath.Join(t.TempDir(), "pipe")
+	Must(t, syscall.Mkfifo(path, 0o600))
+	return fmt.Sprintf(`trap '' TERM; exec 3>%q; (sleep 120 & echo >&3; wait) & sleep 120`, path), func() func() {
+		pipe, err := os.Open(path)
+		Must(t, err)
+		_, err = pipe.Read(make([]byte, 1))
+		Must(t, err)
+		return func() {
+			defer pipe.Close()
+			_ = pipe.SetReadDeadline(time.Now().Add(30 * time.Second))
+			if _, err := io.ReadAll(pipe); err != nil {
+				t.Fatalf("processes outlived the agent: %v", err)
+			}
+		}
+	}
+}
+
+func TestNoProcessOutlivesAStop(t *testing.T) {
+	command, awaitAlive := stubbornFamily(t)
+	rig := componenttest.StartSource(t, Source, shell(command), componenttest.Options{})
+	awaitDead := awaitAlive()
+	rig.Stop()
+	awaitDead()
+}
+
+func TestNoProcessOutlivesAKill(t *testing.T) {
+	if command := os.Getenv("SPILLWAY_TEST_COMMAND"); command != "" {
+		componenttest.StartSource(t, Source, shell(command), componenttest.Options{DataDir: os.Getenv("SPILLWAY_TEST_DIR")})
+		time.Sleep(time.Minute)
+		return
+	}
+	command, awaitAlive := stubbornFamily(t)
+	agent := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+	agent.Env = append(os.Environ(), "SPILLWAY_TEST_COMMAND="+command, "SPILLWAY_TEST_DIR="+t.TempDir())
+	Must(t, agent.Start())
+	awaitDead := awaitAlive()
+	Must(t, agent.Process.Kill())
+	_ = agent.Wait()
+	awaitDead()
+}
+
+func TestProblems(t *testing.T) {
+	ExpectProblem(t, Source, nil, "command: is required")
+	ExpectProblem(t, Source, componenttest.Keys{"command": "tail -F a | grep b"}, "set shell")
+	missing := componenttest.New(t, Source, componenttest.Keys{"command": "no-such-program -x"})
+	if err := missing.Start(t.Context(), nil); err == nil || !strings.Contains(err.Error(), "no-such-program") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func BenchmarkExec(b *testing.B) {
+	EachSize(b, "", func(b *testing.B, text string, count int) {
+		path := filepath.Join(b.TempDir(), "input")
+		Append(b, path, text)
+		b.ResetTimer()
+		rig := componenttest.StartSource(b, Source, componenttest.Keys{"command": "cat" + strings.Repeat(" "+path, b.N)}, componenttest.Options{})
+		Discard(b, rig, b.N*count)
+		b.StopTimer()
+	})
+}
