@@ -110,7 +110,7 @@ func TestBodies(t *testing.T) {
 		{RegexFilter, keys{"regex": `"type":"(\w+)"`}, `{"type":"pv"},{"type":""},x`, `{"type":"pv"}`},
 		{RegexFilter, keys{"regex": `^(?!.*health).*GET`, "excludeEvents": "true"}, "GET /a,GET /health,PUT /b", "GET /health,PUT /b"},
 		{SearchReplace, keys{"searchPattern": `\d{4}(?=\d{4})`, "replaceString": "****"}, "card 111122223333,none", "card ********3333,none"},
-		{SearchReplace, keys{"searchPattern": `^\w+ `}, "drop this", "this"},
+		{SearchReplace, keys{"searchPattern": `^\w+\s`}, "drop this", "this"},
 		{SearchReplace, keys{"searchPattern": `(中)(.)`, "replaceString": "$2$1", "charset": "GBK"}, "\xd6\xd0\xce\xc4,bad\xff", "\xce\xc4\xd6\xd0,bad\xff"},
 	} {
 		out := run(t, c.kind, c.settings, componenttest.Events(strings.Split(c.in, ",")...)...)

@@ -1,0 +1,175 @@
+package dedupe_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/componenttest"
+	"github.com/spillwaylog/spillway/agent/dedupe"
+	. "github.com/spillwaylog/spillway/agent/internal/sourcetest"
+)
+
+// A tap is a source that lends its Output to the test.
+type tap struct {
+	component.Output
+	*componenttest.Rig
+}
+
+type tapSource struct{ *tap }
+
+func (s tapSource) Stop(context.Context) error { return nil }
+
+func (s tapSource) Start(_ context.Context, out component.Output) error {
+	s.Output = out
+	return nil
+}
+
+func start(tb testing.TB, keys componenttest.Keys, options componenttest.Options) *tap {
+	t := new(tap)
+	source := component.SourceType{Name: "tap", New: func(*component.Env, *component.Settings) component.Source { return tapSource{t} }}
+	all := componenttest.Keys{"dedupe.header": "id"}
+	maps.Copy(all, keys)
+	options.With = component.Registry{dedupe.Gate}
+	t.Rig = componenttest.StartSource(tb, source, all, options)
+	return t
+}
+
+// withIDs returns events whose bodies are their IDs.
+func withIDs(ids ...string) []component.Event {
+	events := componenttest.Events(ids...)
+	for i, id := range ids {
+		events[i].Headers = events[i].Headers.With("id", id)
+	}
+	return events
+}
+
+// pass puts events with the IDs, and expects just the wanted ones to come through.
+func (p *tap) pass(t *testing.T, ids []string, want ...string) {
+	t.Helper()
+	Must(t, p.Output.Put(t.Context(), withIDs(ids...)))
+	if queued := p.Channel.Stats().Queued; queued != int64(len(want)) {
+		t.Fatalf("%d of %q came through, want %q", queued, ids, want)
+	}
+	Expect(t, p.Rig, want...)
+}
+
+func TestRepeatsAreDroppedAcrossRestarts(t *testing.T) {
+	options := componenttest.Options{DataDir: t.TempDir()}
+	p := start(t, nil, options)
+	p.pass(t, []string{"a", "b", "a", "", ""}, "a", "b", "", "")
+	p.pass(t, []string{"b"})
+	p.Stop()
+	p = start(t, nil, options)
+	p.pass(t, []string{"a", "c", "b"}, "c")
+	if n := p.Agent.Status().Sources[0].Duplicates; n != 2 {
+		t.Errorf("%d duplicates were counted", n)
+	}
+}
+
+func TestWindowIsBounded(t *testing.T) {
+	options := componenttest.Options{DataDir: t.TempDir()}
+	p := start(t, componenttest.Keys{"dedupe.capacity": "2"}, options)
+	for _, id := range []string{"a", "b", "c"} {
+		p.pass(t, []string{id}, id)
+	}
+	p.pass(t, []string{"b", "c"})
+	p.Stop()
+	p = start(t, nil, options)
+	p.pass(t, []string{"a", "b"}, "a")
+	p.Stop()
+	start(t, componenttest.Keys{"dedupe.window": "1ns"}, options).pass(t, []string{"b"}, "b")
+}
+
+func TestRefusedEventIsNotARepeat(t *testing.T) {
+	p := start(t, nil, componenttest.Options{Channel: componenttest.Keys{"capacity": "1", "keep-alive": "0"}})
+	Must(t, p.Offer(t.Context(), withIDs("a")))
+	if err := p.Offer(t.Context(), withIDs("b")); !errors.Is(err, component.ErrFull) {
+		t.Fatalf("got %v", err)
+	}
+	Must(t, p.Offer(t.Context(), withIDs("a")))
+	Expect(t, p.Rig, "a")
+	p.pass(t, []string{"b"}, "b")
+}
+
+func TestRepeatTakesThePlaceOfAnOriginalThatFails(t *testing.T) {
+	p := start(t, nil, componenttest.Options{Channel: componenttest.Keys{"capacity": "1"}})
+	Must(t, p.Output.Put(t.Context(), withIDs("filler")))
+	impatient, giveUp := context.WithCancel(t.Context())
+	original, repeat := make(chan error), make(chan error)
+	go func() { original <- p.Output.Put(impatient, withIDs("a")) }()
+	componenttest.Eventually(t, "the original waits for room", func() bool { return p.Agent.Status().Sources[0].Received == 2 })
+	go func() { repeat <- p.Output.Put(t.Context(), withIDs("a")) }()
+	select {
+	case err := <-repeat:
+		t.Fatalf("the repeat did not wait: %v", err)
+	case <-time.After(50 * time.Millisecond):
+	}
+	if giveUp(); <-original == nil {
+		t.Fatal("the original found room")
+	}
+	Expect(t, p.Rig, "filler", "a")
+	Must(t, <-repeat)
+}
+
+func TestIDCountsOnlyOnceItsEventIsSafe(t *testing.T) {
+	options := componenttest.Options{DataDir: t.TempDir(), Channel: componenttest.Keys{"type": "memory"}}
+	p := start(t, nil, options)
+	p.pass(t, []string{"delivered"}, "delivered")
+	Must(t, p.Output.Put(t.Context(), withIDs("in memory")))
+	if repeat, err := p.PutAsync(t.Context(), withIDs("in memory")); err != nil || repeat.Safe() {
+		t.Fatalf("a repeat is safe before its original: %v", err)
+	}
+	p.Stop()
+
+	// A channel in a new folder has lost the event, as a crash would have.
+	options.Channel = componenttest.Keys{"dataDirs": t.TempDir()}
+	start(t, nil, options).pass(t, []string{"delivered", "in memory"}, "in memory")
+}
+
+func TestOverlappingPutsStoreEachIDOnce(t *testing.T) {
+	p, ids := start(t, nil, componenttest.Options{}), Numbered("id", 500)
+	var senders sync.WaitGroup
+	for seed := range uint64(8) {
+		senders.Go(func() {
+			shuffled := slices.Clone(ids)
+			rand.New(rand.NewPCG(seed, 0)).Shuffle(len(ids), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
+			for batch := range slices.Chunk(shuffled, 20) {
+				if err := p.Offer(t.Context(), withIDs(batch...)); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	senders.Wait()
+	got := componenttest.Bodies(p.Take(int(p.Channel.Stats().Queued)))
+	if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(ids))) {
+		t.Fatalf("%d events were stored for %d IDs", len(got), len(ids))
+	}
+}
+
+func BenchmarkNewIDs(b *testing.B) {
+	for _, size := range []int{1, 100} {
+		b.Run(fmt.Sprint("batches of ", size), func(b *testing.B) {
+			p, events, n := start(b, nil, componenttest.Options{}), withIDs(Numbered("body", size)...), 0
+			for b.Loop() {
+				for i := range events {
+					n++
+					events[i].Headers[0].Value = strconv.Itoa(n)
+				}
+				_, err := p.PutAsync(b.Context(), events)
+				Must(b, err)
+				Discard(b, p.Rig, size)
+			}
+			b.ReportMetric(float64(n)/b.Elapsed().Seconds(), "events/s")
+		})
+	}
+}
