@@ -20,7 +20,7 @@ type search struct {
 // and passing it on could leak what was to be filtered or masked.
 func (s *search) setAside(event *component.Event, err error) {
 	s.timeouts.Warn(s.env.Logger, "setting an event aside", "error", err, "bytes", len(event.Body))
-	event.Headers = event.Headers.With("spillway.setAside", err.Error())
+	event.Headers = event.Headers.With(component.SetAsideHeader, err.Error())
 }
 
 // RegexFilter keeps or drops the events whose bodies hold a pattern.

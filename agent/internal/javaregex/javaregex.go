@@ -31,8 +31,9 @@ const backtrackingStackSlots = 4 << 20
 type Regexp struct {
 	linear       *regexp.Regexp // nil if the pattern is beyond it
 	backtracking *regexp2.Regexp
-	required     [][]byte
+	clues        []clue
 	mayBeEmpty   bool
+	looksBack    bool
 	groups       int
 	names        map[string]int
 
@@ -63,53 +64,9 @@ func compile(pattern, before, after string) (*Regexp, error) {
 	linear := before + t.linear.String() + after
 	if tree, err := syntax.Parse(linear, syntax.Perl); err == nil {
 		re.linear = regexp.MustCompile(linear)
-		re.required, re.mayBeEmpty = requiredTexts(tree), mayBeEmpty(tree)
+		re.clues, re.mayBeEmpty, re.looksBack = findClues(tree), mayBeEmpty(tree), looksBack(tree)
 	}
 	return re, nil
-}
-
-// requiredTexts returns literals of which every match holds one, or nil. Looking
-// for them first rejects most texts far quicker than either engine.
-func requiredTexts(tree *syntax.Regexp) (texts [][]byte) {
-	switch tree.Op {
-	case syntax.OpLiteral:
-		if tree.Flags&syntax.FoldCase == 0 && !slices.Contains(tree.Rune, utf8.RuneError) {
-			return [][]byte{[]byte(string(tree.Rune))}
-		}
-	case syntax.OpConcat, syntax.OpCapture, syntax.OpPlus:
-		for _, sub := range tree.Sub {
-			if other := requiredTexts(sub); other != nil && (texts == nil || len(other[0]) > len(texts[0])) {
-				texts = other
-			}
-		}
-	case syntax.OpAlternate:
-		for _, sub := range tree.Sub {
-			other := requiredTexts(sub)
-			if other == nil {
-				return nil
-			}
-			texts = append(texts, other...)
-		}
-	}
-	return texts
-}
-
-func (re *Regexp) cannotMatch(text []byte) bool {
-	return re.required != nil && !slices.ContainsFunc(re.required, func(literal []byte) bool { return bytes.Contains(text, literal) })
-}
-
-func mayBeEmpty(tree *syntax.Regexp) bool {
-	switch tree.Op {
-	case syntax.OpLiteral, syntax.OpCharClass, syntax.OpAnyChar, syntax.OpAnyCharNotNL, syntax.OpNoMatch:
-		return false
-	case syntax.OpAlternate:
-		return slices.ContainsFunc(tree.Sub, mayBeEmpty)
-	case syntax.OpConcat, syntax.OpCapture, syntax.OpPlus:
-		return !slices.ContainsFunc(tree.Sub, func(sub *syntax.Regexp) bool { return !mayBeEmpty(sub) })
-	case syntax.OpRepeat:
-		return tree.Min == 0 || mayBeEmpty(tree.Sub[0])
-	}
-	return true
 }
 
 // Groups is the number of capturing groups.
@@ -117,11 +74,12 @@ func (re *Regexp) Groups() int { return re.groups }
 
 // Match reports whether the pattern is found in text. The only error is [ErrTooSlow].
 func (re *Regexp) Match(text []byte) (found bool, err error) {
-	if re.cannotMatch(text) {
+	from := re.earliestStart(text)
+	if from < 0 {
 		return false, nil
 	}
 	if re.linearSuits(text) {
-		return re.linear.Match(text), nil
+		return re.linear.Match(text[from:]), nil
 	}
 	err = re.backtrack(text, func([]int) bool { found = true; return false })
 	return found, err
@@ -130,14 +88,25 @@ func (re *Regexp) Match(text []byte) (found bool, err error) {
 // Find returns the start and end of the first match and then of each group, -1
 // for a group that took no part, or nil. The only error is [ErrTooSlow].
 func (re *Regexp) Find(text []byte) (bounds []int, err error) {
-	if re.cannotMatch(text) {
+	from := re.earliestStart(text)
+	if from < 0 {
 		return nil, nil
 	}
 	if re.linearSuits(text) {
-		return re.linear.FindSubmatchIndex(text), nil
+		return re.findLinear(text, from), nil
 	}
 	err = re.backtrack(text, func(first []int) bool { bounds = slices.Clone(first); return false })
 	return bounds, err
+}
+
+func (re *Regexp) findLinear(text []byte, from int) []int {
+	bounds := re.linear.FindSubmatchIndex(text[from:])
+	for i, bound := range bounds {
+		if bound >= 0 {
+			bounds[i] += from
+		}
+	}
+	return bounds
 }
 
 func (re *Regexp) linearSuits(text []byte) bool {

@@ -118,13 +118,19 @@ func FuzzEnginesAgree(f *testing.F) {
 	for _, c := range replacements {
 		f.Add(c.pattern, c.text)
 	}
+	f.Add(`(\d{2,4}|.)-\d|xy`, "a-b 中-1 xy")
 	f.Fuzz(func(t *testing.T, pattern, text string) {
 		re, err := Compile(pattern)
 		if err != nil {
 			return
 		}
 		chosen, chosenErr := re.Match([]byte(text))
-		re.linear, re.required = nil, nil
+		if re.linearSuits([]byte(text)) {
+			if got, _ := re.Find([]byte(text)); !slices.Equal(got, re.linear.FindStringSubmatchIndex(text)) {
+				t.Fatalf("%q on %q: the clues led to %v", pattern, text, got)
+			}
+		}
+		re.linear, re.clues = nil, nil
 		if other, err := re.Match([]byte(text)); chosen != other && errors.Join(chosenErr, err) == nil {
 			t.Fatalf("%q on %q: %v, but %v by backtracking", pattern, text, chosen, other)
 		}

@@ -67,7 +67,7 @@ func (re *Regexp) groupReference(text string) (group int, rest string, err error
 // Replace returns text with every match replaced. It never writes to text, and
 // returns it when nothing matches. The only error is [ErrTooSlow].
 func (r *Replacer) Replace(text []byte) ([]byte, error) {
-	if r.re.cannotMatch(text) {
+	if r.re.earliestStart(text) < 0 {
 		return text, nil
 	}
 	var out []byte
