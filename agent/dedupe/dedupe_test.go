@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -120,19 +121,28 @@ func TestRepeatTakesThePlaceOfAnOriginalThatFails(t *testing.T) {
 	Must(t, <-repeat)
 }
 
-func TestIDCountsOnlyOnceItsEventIsSafe(t *testing.T) {
-	options := componenttest.Options{DataDir: t.TempDir(), Channel: componenttest.Keys{"type": "memory"}}
-	p := start(t, nil, options)
-	p.pass(t, []string{"delivered"}, "delivered")
-	Must(t, p.Output.Put(t.Context(), withIDs("in memory")))
-	if repeat, err := p.PutAsync(t.Context(), withIDs("in memory")); err != nil || repeat.Safe() {
-		t.Fatalf("a repeat is safe before its original: %v", err)
+func TestRepeatIsNoSaferThanItsOriginal(t *testing.T) {
+	p := start(t, nil, componenttest.Options{Channel: componenttest.Keys{"type": "memory"}})
+	Must(t, p.Output.Put(t.Context(), withIDs("a")))
+	repeat, err := p.PutAsync(t.Context(), withIDs("a"))
+	if err != nil || repeat.Safe() {
+		t.Fatalf("the repeat is safe already: %v", err)
 	}
-	p.Stop()
+	Expect(t, p.Rig, "a")
+	Must(t, repeat.Wait(t.Context()))
+}
 
-	// A channel in a new folder has lost the event, as a crash would have.
-	options.Channel = componenttest.Keys{"dataDirs": t.TempDir()}
-	start(t, nil, options).pass(t, []string{"delivered", "in memory"}, "in memory")
+func TestIDIsSavedOnlyOnceItsEventIsSafe(t *testing.T) {
+	env := &component.Env{StateDir: t.TempDir(), Logger: slog.New(slog.DiscardHandler)}
+	for _, want := range [][]string{{"safe", "lost"}, {"lost"}} {
+		gate, next := dedupe.Gate.New(env, component.NewSettings(componenttest.Keys{"dedupe.header": "id"})), &StalledOutput{Safe: 1}
+		out, err := gate.Start(t.Context(), next)
+		Must(t, err)
+		Must(t, errors.Join(out.Put(t.Context(), withIDs("safe")), out.Put(t.Context(), withIDs("lost")), gate.Stop(t.Context())))
+		if !slices.Equal(next.Bodies, want) {
+			t.Fatalf("got %q, want %q", next.Bodies, want)
+		}
+	}
 }
 
 func TestOverlappingPutsStoreEachIDOnce(t *testing.T) {

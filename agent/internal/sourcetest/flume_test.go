@@ -108,7 +108,9 @@ func startFlume(b *testing.B, file string) func(int) bool {
 	file += "a1.channels.c.type=memory\na1.channels.c.capacity=1000000\na1.channels.c.transactionCapacity=1000\na1.sinks.k.logEveryNEvents=" + strconv.Itoa(stretch)
 	launcher := filepath.Join(peertest.Dir(b, "flume"), "bin", "flume-ng")
 	flume := peertest.Start(b, launcher, "agent", "-Xms2g", "-Xmx2g", "-n", "a1", "-f", peertest.WriteFile(b, "a1.conf", file))
-	return func(events int) bool { return strings.Contains(flume.Output(), fmt.Sprintf("processed %d events", events)) }
+	return func(events int) bool {
+		return strings.Contains(flume.Output(), fmt.Sprintf("processed %d events", events))
+	}
 }
 
 func startSpillway(b *testing.B, text string) func(int) bool {

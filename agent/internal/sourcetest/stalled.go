@@ -15,29 +15,36 @@ import (
 func PollUntil(tb testing.TB, t component.SourceType, keys componenttest.Keys, stateDir string, count, safe int) []string {
 	tb.Helper()
 	env := &component.Env{Name: "r1", StateDir: stateDir, Logger: slog.New(slog.DiscardHandler)}
-	source, out := t.New(env, component.NewSettings(keys)).(component.Poller), &stalledOutput{safe: safe}
+	source, out := t.New(env, component.NewSettings(keys)).(component.Poller), &StalledOutput{Safe: safe}
 	Must(tb, source.Start(tb.Context(), out))
 	poll := func() bool {
 		rest, err := source.Poll(tb.Context())
 		Must(tb, err)
 		Must(tb, retry.Sleep(tb.Context(), rest))
-		return len(out.bodies) >= count
+		return len(out.Bodies) >= count
 	}
 	componenttest.Eventually(tb, "the events are put", poll)
 	poll()
 	Must(tb, source.Stop(tb.Context()))
-	return out.bodies
+	return out.Bodies
 }
 
-type stalledOutput struct {
+// A StalledOutput takes every put, but only its first Safe events ever become safe.
+type StalledOutput struct {
 	component.Output
-	safe   int
-	bodies []string
+	Safe   int
+	Bodies []string
 }
 
-func (o *stalledOutput) PutAsync(_ context.Context, events []component.Event) (component.Receipt, error) {
-	o.bodies = append(o.bodies, componenttest.Bodies(events)...)
-	return fixedReceipt(len(o.bodies) <= o.safe), nil
+// OfferAsync is PutAsync, since there is always room.
+func (o *StalledOutput) OfferAsync(ctx context.Context, events []component.Event) (component.Receipt, error) {
+	return o.PutAsync(ctx, events)
+}
+
+// PutAsync notes the bodies.
+func (o *StalledOutput) PutAsync(_ context.Context, events []component.Event) (component.Receipt, error) {
+	o.Bodies = append(o.Bodies, componenttest.Bodies(events)...)
+	return fixedReceipt(len(o.Bodies) <= o.Safe), nil
 }
 
 // A fixedReceipt is like a memory channel's: accepted at once, whether safe or not.

@@ -6,9 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"math"
 	"net"
-	"strconv"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -47,8 +45,7 @@ var (
 )
 
 func readAddress(s *component.Settings) string {
-	s.Require("bind", "port")
-	address := net.JoinHostPort(strings.Trim(s.Word("bind", ""), "[]"), strconv.Itoa(s.Int("port", 0, 1, math.MaxUint16)))
+	address := listen.ReadAddress(s, "bind", "")
 	s.Describef("%s", address)
 	return address
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/spillwaylog/spillway/agent/component"
+	"github.com/spillwaylog/spillway/agent/internal/listen"
 )
 
 // fields are the parts of a message that stay in the body.
@@ -55,5 +56,5 @@ func readHost(s *component.Settings) string {
 	if !s.Has("host") {
 		s.Warnf("host", "is not set, so only this machine can send; set it to 0.0.0.0 to listen on every interface")
 	}
-	return strings.Trim(s.Word("host", "127.0.0.1"), "[]")
+	return listen.ReadHost(s, "host", "127.0.0.1")
 }

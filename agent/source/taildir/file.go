@@ -64,17 +64,24 @@ func (t *source) open(f *file) error {
 	if f.handle != nil {
 		return nil
 	}
-	handle, err := os.Open(f.location)
+	handle, err := openAs(f.location, f.id)
+	if err == nil {
+		f.handle = handle
+		t.handles++
+	}
+	return err
+}
+
+func openAs(path string, id fileID) (*os.File, error) {
+	handle, err := os.Open(path)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if info, err := handle.Stat(); err != nil || identify(info) != f.id {
+	if info, err := handle.Stat(); err != nil || identify(info) != id {
 		_ = handle.Close()
-		return fs.ErrNotExist
+		return nil, fs.ErrNotExist
 	}
-	f.handle = handle
-	t.handles++
-	return nil
+	return handle, nil
 }
 
 // rest closes f if too many files are open.

@@ -26,6 +26,15 @@ func (t *source) readRound(ctx context.Context) (busy bool, err error) {
 	slices.SortFunc(due, func(a, b *file) int {
 		return cmp.Or(a.modified.Compare(b.modified), strings.Compare(a.Path, b.Path))
 	})
+	// A new file may be the copy of a truncated one, so those are looked for first.
+	if slices.ContainsFunc(due, func(f *file) bool { return f.Offset == 0 }) {
+		for _, f := range due {
+			if f.unread && f.Offset > 0 {
+				busy = t.restartIfTruncated(f) || busy
+				t.rest(f)
+			}
+		}
+	}
 	for _, f := range due {
 		if err := ctx.Err(); err != nil {
 			return false, err
@@ -50,7 +59,12 @@ func (t *source) turn(ctx context.Context, f *file) (more bool, putErr error) {
 	}
 	defer t.rest(f)
 	err := t.open(f)
-	if err == nil && f.Offset == 0 && t.mayBeCopy(f) {
+	switch {
+	case err != nil || f.Offset > 0:
+	case f.size == 0: // what comes later may be a copy, which only a scan can tell
+		f.unread = false
+		return false, nil
+	case t.mayBeCopy(f):
 		return false, nil
 	}
 	finished := t.finished(f)

@@ -50,7 +50,7 @@ func (t *source) matchingFiles() (found []sighting) {
 
 // scan finds the files that are new, changed, renamed or gone.
 func (t *source) scan() {
-	t.byStem = nil
+	t.byPath = nil
 	seen := make(map[*file]bool, len(t.files))
 	vacated := map[string]*file{}
 	var newcomers []*file

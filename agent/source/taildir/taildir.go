@@ -60,8 +60,8 @@ type source struct {
 
 	out      component.Output
 	journal  *state.Journal
-	files    map[fileID]*file   // nil until the positions are loaded
-	byStem   map[string][]*file // made when needed, once a scan
+	files    map[fileID]*file // nil until the positions are loaded
+	byPath   map[string]*file // made when needed, once a scan
 	handles  int
 	nextScan time.Time
 	troubles retry.Throttle

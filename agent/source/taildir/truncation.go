@@ -31,6 +31,14 @@ func (f *file) remember() {
 	f.earlier = append(f.earlier, f.Mark)
 }
 
+func (t *source) restartIfTruncated(f *file) bool {
+	truncated := t.open(f) == nil && errors.Is(f.Check(f.handle), logfile.ErrReplaced)
+	if truncated {
+		t.restart(f)
+	}
+	return truncated
+}
+
 // restart reads a truncated or replaced file from its start, after what is left in its copy.
 func (t *source) restart(old *file) {
 	location, id := old.location, old.id
@@ -43,7 +51,7 @@ func (t *source) restart(old *file) {
 	t.env.Logger.Info("a file was truncated or replaced; reading it from its start", "path", location)
 	f := t.track(old.group, old.Path, id)
 	f.observe(location, info)
-	f.predecessor = heir
+	f.predecessor, t.byPath = heir, nil
 }
 
 // bequeath gives old's position to an unread copy of it, if there is one.
@@ -55,7 +63,7 @@ func (t *source) bequeath(old *file) *file {
 		if id == old.id || heir != nil && heir.Offset > 0 {
 			continue
 		}
-		mark, ok := latestHeld(other.path, marks)
+		mark, ok := latestHeld(other, marks)
 		if !ok {
 			continue
 		}
@@ -70,8 +78,8 @@ func (t *source) bequeath(old *file) *file {
 	return nil
 }
 
-func latestHeld(path string, marks []logfile.Mark) (logfile.Mark, bool) {
-	handle, err := os.Open(path)
+func latestHeld(file sighting, marks []logfile.Mark) (logfile.Mark, bool) {
+	handle, err := openAs(file.path, identify(file.info))
 	if err != nil {
 		return logfile.Mark{}, false
 	}
@@ -87,25 +95,17 @@ func latestHeld(path string, marks []logfile.Mark) (logfile.Mark, bool) {
 // mayBeCopy reports whether f, which is open and unread, should wait because it
 // looks like the first half of a copy-and-truncate.
 func (t *source) mayBeCopy(f *file) bool {
-	if f.size == 0 {
-		return false
-	}
 	fresh := time.Since(f.quietSince) < copyQuiet && time.Since(f.found) < copyPatience
 	for _, original := range t.namesakes(f) {
-		if original == f || t.files[original.id] != original || t.open(original) != nil {
+		if t.files[original.id] != original {
 			continue
 		}
-		truncated := errors.Is(original.Check(original.handle), logfile.ErrReplaced)
-		if truncated {
-			t.restart(original)
-		}
-		if f.Offset > 0 {
-			return false
-		}
-		copying := !truncated && fresh && startsWith(original.handle, f)
+		// In this order, a truncation between the two checks is still seen.
+		copying := fresh && t.open(original) == nil && startsWith(original.handle, f)
+		truncated := t.restartIfTruncated(original)
 		t.rest(original)
-		if copying {
-			return true
+		if copying && !truncated || f.Offset > 0 {
+			return f.Offset == 0
 		}
 	}
 	return false
@@ -116,20 +116,20 @@ func startsWith(original *os.File, f *file) bool {
 	return err == nil && end.Check(original) == nil
 }
 
-// namesakes returns the partly read files that f could be a rotated copy of, by its name.
+// namesakes returns the files that f could be a rotated copy of, by its name:
+// app.log for app.log.1 and for app-20260101.log.
 func (t *source) namesakes(f *file) (found []*file) {
-	if t.byStem == nil {
-		t.byStem = map[string][]*file{}
+	if t.byPath == nil {
+		t.byPath = map[string]*file{}
 		for _, other := range t.files {
-			if other.Offset > 0 && other.leftAt.IsZero() {
-				t.byStem[other.stem()] = append(t.byStem[other.stem()], other)
+			if other.leftAt.IsZero() {
+				t.byPath[other.Path] = other
 			}
 		}
 	}
-	for n := len(filepath.Dir(f.Path)) + 1; n <= len(f.Path); n++ {
-		// A copy's name is longer, which rules out a crowd such as app.1, app.2 and so on.
-		for _, other := range t.byStem[f.Path[:n]] {
-			if len(other.Path) < len(f.Path) {
+	for n := len(filepath.Dir(f.Path)) + 1; n < len(f.Path); n++ {
+		for _, path := range []string{f.Path[:n], f.Path[:n] + filepath.Ext(f.Path)} {
+			if other := t.byPath[path]; other != nil && other != f && !slices.Contains(found, other) {
 				found = append(found, other)
 			}
 		}
