@@ -1,8 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"image/color"
+	"os"
 	"slices"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgimg"
 
 	"github.com/spillwaylog/spillway/bench"
 	"github.com/spillwaylog/spillway/dualchannel"
@@ -24,7 +27,17 @@ var (
 	faint  = color.Gray{0xe8}
 )
 
-const chartWidth = 10 * vg.Inch
+// save draws the plot inside a margin, sharp enough for a dense screen.
+func save(p *plot.Plot, inchesHigh float64, path string) error {
+	const margin = 12
+	image := vgimg.NewWith(vgimg.UseWH(10*vg.Inch, vg.Length(inchesHigh)*vg.Inch), vgimg.UseDPI(144))
+	p.Draw(draw.Crop(draw.New(image), margin, -margin, margin, -margin))
+	var encoded bytes.Buffer
+	if _, err := (vgimg.PngCanvas{Canvas: image}).WriteTo(&encoded); err != nil {
+		return err
+	}
+	return os.WriteFile(path, encoded.Bytes(), 0o644)
+}
 
 func newPlot(title string) *plot.Plot {
 	plot.DefaultFont = font.Font{Typeface: "Liberation", Variant: "Sans"}
@@ -32,6 +45,7 @@ func newPlot(title string) *plot.Plot {
 	p := plot.New()
 	p.Title.Text, p.Title.Padding = title, 10
 	p.Title.TextStyle.Font.Size = 14
+	p.Legend.Padding, p.Legend.TextStyle.Font.Size = 4, 11
 	return p
 }
 
@@ -42,7 +56,7 @@ func drawRatios(rows []*row, path string) error {
 		return nil
 	}
 	slices.Reverse(rows)
-	p := newPlot("Spillway's speed over the best rival's, at equal safety")
+	p := newPlot("Spillway's speed over the best rival's, at equal or greater safety")
 	grid := plotter.NewGrid()
 	grid.Horizontal.Color, grid.Vertical.Color = nil, faint
 	p.Add(grid)
@@ -89,7 +103,7 @@ func drawRatios(rows []*row, path string) error {
 	}
 	p.X.Scale, p.X.Tick.Marker, p.X.Min, p.X.Max = plot.LogScale{}, ticks, least, most*2.5
 	p.X.Label.Text = "Times the rival's events a second (logarithmic)"
-	return p.Save(chartWidth, vg.Inch*vg.Length(1.3+0.34*float64(len(rows))), path)
+	return save(p, 1.6+0.34*float64(len(rows)), path)
 }
 
 // drawOutage runs an outage under steady input, and draws where the events are over time.
@@ -118,7 +132,7 @@ func (l *lab) drawOutage(path string) error {
 	}{
 		{"accepted", grey, func(s bench.Sample) int64 { return s.Accepted }},
 		{"delivered", green, func(s bench.Sample) int64 { return s.Delivered }},
-		{"on disk", orange, func(s bench.Sample) int64 { return s.OnDisk }},
+		{"only on disk", orange, func(s bench.Sample) int64 { return s.OnDisk }},
 		{"in memory", blue, func(s bench.Sample) int64 { return s.InMemory }},
 	} {
 		var points plotter.XYs
@@ -136,6 +150,12 @@ func (l *lab) drawOutage(path string) error {
 	p.Legend.Add("taker stalled", stall)
 	p.Legend.Top, p.Legend.Left, p.Legend.XOffs = true, true, 8
 	p.X.Label.Text, p.Y.Label.Text = "Seconds", "Events"
+	var seconds plot.ConstantTicks
+	for i := range 7 {
+		at := duration.Seconds() * float64(i) / 6
+		seconds = append(seconds, plot.Tick{Value: at, Label: bench.Figure(at)})
+	}
+	p.X.Tick.Marker, p.X.Min, p.X.Max = seconds, 0, duration.Seconds()
 	p.Y.Tick.Marker = plot.TickerFunc(func(least, most float64) []plot.Tick {
 		ticks := plot.DefaultTicks{}.Ticks(least, most)
 		for i, tick := range ticks {
@@ -145,5 +165,5 @@ func (l *lab) drawOutage(path string) error {
 		}
 		return ticks
 	})
-	return p.Save(chartWidth, 4.2*vg.Inch, path)
+	return save(p, 4.4, path)
 }

@@ -70,10 +70,11 @@ function showPipeline(section, p) {
     p.seconds_until_drained ? `drained in ${span(p.seconds_until_drained)}` : "";
   find("p.error").textContent = p.problem ?? "";
   find("dl").replaceChildren(...[
-    ["In, out a second", `${compact(p.in_rate)}, ${compact(p.out_rate)}`],
+    ["In", `${whole(p.in_rate)}/s`],
+    ["Out", `${whole(p.out_rate)}/s`],
     ["Backlog", whole(p.queued)],
-    [`In memory (${bytes(p.memory_bytes)})`, whole(p.memory_events)],
-    [`On disk (${bytes(p.disk_bytes)})`, whole(p.disk_events)],
+    [`Memory, ${bytes(p.memory_bytes)}`, whole(p.memory_events)],
+    [`Disk, ${bytes(p.disk_bytes)}`, whole(p.disk_events)],
     ["Oldest event", p.queued ? span(p.oldest_seconds) : "none"],
     ["Lost", whole(p.lost)],
   ].map(([name, value]) => html("div", "", html("dt", "", name), html("dd", "", value))));

@@ -1,0 +1,138 @@
+package admin
+
+import (
+	"errors"
+	"math"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spillwaylog/spillway/agent"
+	"github.com/spillwaylog/spillway/dualchannel"
+)
+
+var epoch = time.Unix(1e9, 0)
+
+// after follows a channel for that many seconds, and returns the overview at their end.
+func after(seconds int, channel func(second int64, ch *agent.ChannelStatus)) Overview {
+	at := func(second int) snapshot {
+		ch := agent.ChannelStatus{ComponentStatus: agent.ComponentStatus{Name: "c1", StartedAt: epoch}}
+		channel(int64(second), &ch)
+		return snapshot{epoch.Add(time.Duration(second) * time.Second), agent.Status{Ready: true, Channels: []agent.ChannelStatus{ch}}}
+	}
+	h := &history{opts: Options{StuckAfter: time.Minute}}
+	for second := range seconds {
+		h.record(at(second))
+	}
+	return h.overviewAt(at(seconds), true)
+}
+
+// steady has a backlog that changes at the difference of two rates, at 50 bytes an event on a disk of 1 MB.
+func steady(backlog, in, out int64) func(int64, *agent.ChannelStatus) {
+	return func(second int64, ch *agent.ChannelStatus) {
+		queued := backlog + (in-out)*second
+		ch.Stats = dualchannel.Stats{
+			Accepted: in * second, Delivered: out * second, Queued: queued, DiskEvents: queued,
+			DiskBytes: 50 * queued, DiskRoom: 1e6 - 50*queued, OldestAge: time.Hour,
+		}
+	}
+}
+
+func TestConditionsAndForecasts(t *testing.T) {
+	for name, c := range map[string]struct {
+		seconds       int
+		channel       func(int64, *agent.ChannelStatus)
+		want          Condition
+		full, drained float64
+		notReady      bool
+	}{
+		"nothing passing":       {seconds: 100, channel: steady(0, 0, 0), want: Idle},
+		"keeping up":            {seconds: 100, channel: steady(0, 50, 50), want: Flowing},
+		"old, but moving":       {seconds: 100, channel: steady(3000, 10, 30), want: Draining, drained: 50},
+		"slow, but moving":      {seconds: 100, channel: steady(0, 101, 1), want: Growing, full: 100},
+		"a short outage":        {seconds: 50, channel: steady(0, 100, 0), want: Waiting, full: 150},
+		"a long outage":         {seconds: 100, channel: steady(0, 100, 0), want: Stuck, full: 100},
+		"an old backlog, found": {seconds: 10, channel: steady(5, 0, 0), want: Waiting},
+		"a first event after a long rest": {seconds: 100, want: Waiting, full: 19_999 / 0.2, channel: func(second int64, ch *agent.ChannelStatus) {
+			steady(0, 1, 0)(second/100, ch)
+		}},
+		"the capacity comes first": {seconds: 50, want: Waiting, full: 10, channel: func(second int64, ch *agent.ChannelStatus) {
+			steady(0, 100, 0)(second, ch)
+			ch.Capacity = 6000
+		}},
+		"at capacity": {seconds: 10, want: Waiting, notReady: true, channel: func(second int64, ch *agent.ChannelStatus) {
+			steady(100, 0, 0)(second, ch)
+			ch.Capacity = 100
+		}},
+		"a failing disk": {seconds: 10, want: Flowing, notReady: true, channel: func(second int64, ch *agent.ChannelStatus) {
+			steady(0, 5, 5)(second, ch)
+			ch.Stats.DiskError = errors.New("input/output error")
+		}},
+		"reopened by a reload": {seconds: 100, want: Draining, drained: 8, channel: func(second int64, ch *agent.ChannelStatus) {
+			if second >= 98 {
+				second, ch.StartedAt = second-98, epoch.Add(98*time.Second)
+				steady(100, 0, 10)(second, ch)
+			} else {
+				steady(100, 70, 70)(second, ch)
+			}
+		}},
+	} {
+		o := after(c.seconds, c.channel)
+		p := o.Pipelines[0]
+		if p.Condition != c.want || math.Abs(p.SecondsUntilFull-c.full) > 0.01 || math.Abs(p.SecondsUntilDrained-c.drained) > 0.01 {
+			t.Errorf("%s: %s, full in %v, drained in %v; want %s, %v, %v", name, p.Condition, p.SecondsUntilFull, p.SecondsUntilDrained, c.want, c.full, c.drained)
+		}
+		health, readiness := httptest.NewRecorder(), httptest.NewRecorder()
+		writeHealth(health, o)
+		writeReadiness(readiness, o)
+		if (health.Code != http.StatusOK) != (c.want == Stuck) || (readiness.Code != http.StatusOK) != c.notReady {
+			t.Errorf("%s: health %q, readiness %q", name, health.Body, readiness.Body)
+		}
+	}
+}
+
+func TestHistoryIsBounded(t *testing.T) {
+	points := after(10*plotSamples, steady(0, 1, 0)).Pipelines[0].History
+	if len(points) != plotSamples+1 || points[0] != (Point{plotSamples, 0, 9 * plotSamples}) {
+		t.Errorf("%d points, from %+v", len(points), points[0])
+	}
+}
+
+func TestTextCannotSteerATerminal(t *testing.T) {
+	o := after(50, steady(0, 100, 0))
+	o.Pipelines[0].Sinks = []Part{{Name: "k1", Failing: true, LastError: "refused\x1b[2J\nChannel c2"}}
+	var text strings.Builder
+	if err := o.WriteText(&text); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"waiting; full in 2m30s", "100/s in, 0/s out", "5,000 on disk (244 KiB); oldest 1h0m0s", `FAILING: "refused\x1b[2J\nChannel c2"`} {
+		if !strings.Contains(text.String(), want) {
+			t.Errorf("no %q in\n%s", want, &text)
+		}
+	}
+}
+
+func TestAddressesAreOnLoopbackUnlessTheyNameAHost(t *testing.T) {
+	for address, want := range map[string]string{
+		"9414": "127.0.0.1:9414", ":9414": "127.0.0.1:9414", " http://localhost:9414/ ": "localhost:9414",
+		"0.0.0.0:9414": "0.0.0.0:9414", "[::1]:9414": "[::1]:9414",
+	} {
+		if got := withHost(address); got != want {
+			t.Errorf("%q became %q", address, got)
+		}
+	}
+	for _, c := range []struct{ kind, port, bind, want string }{
+		{"HTTP", "", "", "127.0.0.1:41414"}, {"http", "34545 ", "::", "[::]:34545"},
+		{"ganglia", "", "", "flume.monitoring.type=ganglia is not"}, {"http", "high", "", "flume.monitoring.port=high is not"},
+	} {
+		got, err := FlumeAddress(map[string]string{"flume.monitoring.type": c.kind, "flume.monitoring.port": c.port, "flume.monitoring.bind": c.bind})
+		if got = withHost(got); err != nil {
+			got = err.Error()
+		}
+		if !strings.HasPrefix(got, c.want) {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
