@@ -6,6 +6,7 @@ import (
 	"encoding"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"net/url"
 	"strings"
@@ -142,6 +143,8 @@ func (ch *channel) start() error {
 	var err error
 	if ch.local, err = dualchannel.Open(ch.folder, ch.options); errors.Is(err, dualchannel.ErrLocked) {
 		return fmt.Errorf("channel %s: %w; is this agent running already?", ch.name, err)
+	} else if _, onDisk := errors.AsType[*fs.PathError](err); onDisk {
+		return fmt.Errorf("channel %s: %w; its folder is set by dataDirs, or else --data-dir", ch.name, err)
 	} else if err != nil {
 		return fmt.Errorf("channel %s: %w", ch.name, err)
 	}

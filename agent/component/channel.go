@@ -9,7 +9,8 @@ import (
 // A Channel holds events between sources and sinks. Many goroutines call it at
 // once. It may also be a [Backlogger], a [Starter] and a [Stopper]. The agent
 // reads the key keep-alive for every channel, and applies it to Output.Offer as a
-// deadline on Put's context.
+// deadline on Put's context. Stop should fail a Put that is still waiting, and any
+// that comes later.
 type Channel interface {
 	// Put returns nil once the events are safe. It keeps no reference to them. An
 	// error that wraps [ErrFull] is retried for a source that pushes back. One

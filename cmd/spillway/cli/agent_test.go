@@ -89,16 +89,17 @@ func TestAgentSaysWhyItCannotStart(t *testing.T) {
 	busy, port := holdPort(t)
 	defer busy.Close()
 	for flags, want := range map[string]string{
-		"-f missing.conf":           "cannot read the configuration: open missing.conf",
-		"-f a.conf -n a2":           `a.conf has no agent "a2", only a1`,
-		"-f two.conf":               "choose one with -n",
-		"-f a.conf -f typo.conf":    `typo.conf:1: error: a1.sinks.k1.type: there is no sink type "nul"; did you mean "null"?`,
-		"-f a.conf -Dport=" + port:  "source r1: listen tcp 127.0.0.1:" + port,
-		"-n a1":                     "name it with -f",
-		"a.conf":                    "name a file with -f",
-		"-z 127.0.0.1:2181 -n a1":   "cannot come from ZooKeeper",
-		"-u classpath:a.conf":       "only file: addresses",
-		"-f a.conf --log-format no": "text or json",
+		"-f missing.conf":             "cannot read the configuration: open missing.conf",
+		"-f a.conf -n a2":             `a.conf has no agent "a2", only a1`,
+		"-f two.conf":                 "choose one with -n",
+		"-f a.conf -f typo.conf":      `typo.conf:1: error: a1.sinks.k1.type: there is no sink type "nul"; did you mean "null"?`,
+		"-f a.conf -Dport=" + port:    "source r1: listen tcp 127.0.0.1:" + port,
+		"-f a.conf --data-dir a.conf": "its folder is set by dataDirs, or else --data-dir",
+		"-n a1":                       "name it with -f",
+		"a.conf":                      "name a file with -f",
+		"-z 127.0.0.1:2181 -n a1":     "cannot come from ZooKeeper",
+		"-u classpath:a.conf":         "only file: addresses",
+		"-f a.conf --log-format no":   "text or json",
 	} {
 		status, _, errs := runLine(t.Context(), "agent --data-dir data "+flags)
 		if status != 1 || !strings.HasPrefix(errs, "spillway: ") || !strings.Contains(errs, want) || strings.Count(errs, "\n") > 2 {
