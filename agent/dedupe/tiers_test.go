@@ -54,7 +54,7 @@ func loseFirstReplies(t *testing.T, port int) (relayPort int) {
 				return
 			}
 			if !first {
-				go io.Copy(client, server)
+				go func() { _, _ = io.Copy(client, server) }()
 			}
 			go func() {
 				defer client.Close()

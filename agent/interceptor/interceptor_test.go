@@ -43,7 +43,7 @@ func run(t *testing.T, kind component.InterceptorType, settings keys, events ...
 	t.Helper()
 	snapshot := func() (text string) {
 		for _, e := range events {
-			text += fmt.Sprint(e.Body, e.Headers[:cap(e.Headers)])
+			text += fmt.Sprint(string(e.Body), e.Headers[:cap(e.Headers)])
 		}
 		return text
 	}
@@ -132,6 +132,27 @@ func TestRegexExtractor(t *testing.T) {
 	ExpectHeaders(t, out[0], fmt.Sprint("timestamp=", time.Date(2026, 3, 5, 18, 1, 47, 978e6, time.Local).UnixMilli()), "level=INFO", "id=7")
 	ExpectHeaders(t, out[1], "id=")
 	ExpectHeaders(t, out[2], "a=1")
+}
+
+func TestEventThatAPatternGivesUpOnIsSetAside(t *testing.T) {
+	const pattern = `(a|aa)+\1(?=b)`
+	body := strings.Repeat("a", 200)
+	for _, c := range []struct {
+		kind     component.InterceptorType
+		settings keys
+	}{
+		{RegexFilter, keys{"regex": pattern}},
+		{SearchReplace, keys{"searchPattern": pattern}},
+		{RegexExtractor, keys{"regex": pattern, "serializers": "s", "serializers.s.name": "h"}},
+	} {
+		t.Run(c.kind.Name, func(t *testing.T) {
+			t.Parallel()
+			out := run(t, c.kind, c.settings, event(body))
+			if len(out) != 1 || string(out[0].Body) != body || out[0].Headers.Get(component.SetAsideHeader) == "" {
+				t.Fatalf("got %v", out)
+			}
+		})
+	}
 }
 
 func TestProblems(t *testing.T) {

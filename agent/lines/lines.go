@@ -21,8 +21,8 @@ import (
 const DefaultMaxBytes = 8 << 20
 
 const (
-	firstBufferBytes = 4 << 10   // an idle connection stays cheap
-	busyBufferBytes  = 256 << 10 // reached only by streams that fill the buffer
+	firstBufferBytes = 4 << 10  // an idle connection stays cheap
+	busyBufferBytes  = 64 << 10 // reached only by streams that fill the buffer
 	longestCharBytes = 4
 )
 

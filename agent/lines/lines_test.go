@@ -89,7 +89,7 @@ func TestUnknownCharsetIsNamed(t *testing.T) {
 func TestLinesAreNotHeldByABlockedSource(t *testing.T) {
 	source, writer := io.Pipe()
 	defer writer.Close()
-	go io.WriteString(writer, "a\nb\nunfinished")
+	go func() { _, _ = io.WriteString(writer, "a\nb\nunfinished") }()
 	if batch, err := lines.NewReader(source, lines.Options{}).Next(100); len(batch) != 2 || err != nil {
 		t.Fatalf("got %d lines, %v", len(batch), err)
 	}

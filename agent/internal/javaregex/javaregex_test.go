@@ -107,6 +107,15 @@ func TestNoPatternHangs(t *testing.T) {
 	if found, err := linear.Match(text); found || err != nil {
 		t.Errorf("got %v, %v from a pattern that needs no backtracking", found, err)
 	}
+	replacer, _ := linear.Replacer("")
+	if got, err := replacer.Replace(text); len(got) != len(text) || err != nil {
+		t.Errorf("got %d bytes, %v from a replacement that needs no backtracking", len(got), err)
+	}
+	quadratic, _ := Compile(`a*b|a`)
+	replacer, _ = quadratic.Replacer("")
+	if _, err := replacer.Replace([]byte(strings.Repeat("a", 200_000))); !errors.Is(err, ErrTooSlow) {
+		t.Errorf("got %v", err)
+	}
 	backtracking, _ := Compile(`(a|aa)+\1(?=b)`)
 	if _, err := backtracking.Match(text); !errors.Is(err, ErrTooSlow) {
 		t.Errorf("got %v", err)

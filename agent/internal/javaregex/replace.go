@@ -4,11 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 )
 
-// Finding every match can take quadratic time even on the linear engine, which
-// cannot be interrupted. Longer texts go to the engine that has a time limit.
-const maxLinearReplaceBytes = 4 << 10
+// Finding every match can take quadratic time even on the linear engine, and its
+// FindAll cannot be interrupted, so that gets only short texts.
+const maxFindAllBytes = 4 << 10
 
 // A Replacer replaces every match of one pattern, like Matcher.replaceAll.
 type Replacer struct {
@@ -85,16 +86,32 @@ func (r *Replacer) Replace(text []byte) ([]byte, error) {
 		}
 		return true
 	}
-	// Go skips an empty match that touches the match before it; Java does not.
-	if !r.re.mayBeEmpty && len(text) <= maxLinearReplaceBytes && r.re.linearSuits(text) {
-		for _, bounds := range r.re.linear.FindAllSubmatchIndex(text, -1) {
-			replace(bounds)
-		}
-	} else if err := r.re.backtrack(text, replace); err != nil {
+	if err := r.re.eachMatch(text, replace); err != nil {
 		return text, err
 	}
 	if out == nil {
 		return text, nil
 	}
 	return append(out, text[copied:]...), nil
+}
+
+// eachMatch calls visit with the bounds of every match.
+func (re *Regexp) eachMatch(text []byte, visit func(bounds []int) bool) error {
+	switch {
+	case re.mayBeEmpty || !re.linearSuits(text): // Go skips an empty match that touches the one before; Java does not
+	case !re.looksBack:
+		deadline := time.Now().Add(TimeLimit + time.Duration(len(text))*time.Microsecond)
+		for bounds := re.findLinear(text, re.earliestStart(text)); bounds != nil; bounds = re.findLinear(text, bounds[1]) {
+			if visit(bounds); len(text) > maxFindAllBytes && time.Now().After(deadline) {
+				return ErrTooSlow
+			}
+		}
+		return nil
+	case len(text) <= maxFindAllBytes:
+		for _, bounds := range re.linear.FindAllSubmatchIndex(text, -1) {
+			visit(bounds)
+		}
+		return nil
+	}
+	return re.backtrack(text, visit)
 }

@@ -51,6 +51,7 @@ var jobs = []struct{ name, keys string }{
 	{"remove_header", intercepted + "remove_header interceptors.i.matching=f.* fileHeader=true"},
 	{"regex_filter", intercepted + "regex_filter interceptors.i.regex=INFO|WARN"},
 	{"regex_extractor", intercepted + `regex_extractor interceptors.i.regex=(\\d{4}-\\d\\d-\\d\\d) interceptors.i.serializers=s interceptors.i.serializers.s.name=day`},
+	{"greedy_extractor", intercepted + `regex_extractor interceptors.i.regex=^.+\\[(.+)\\]:\\s(\\S+)\\s\\S+\\s(\\w+) interceptors.i.serializers=s interceptors.i.serializers.s.name=pid`},
 	{"search_replace", intercepted + `search_replace interceptors.i.searchPattern=id=(\\d+) interceptors.i.replaceString=n=$1`},
 }
 

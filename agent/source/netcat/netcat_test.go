@@ -58,10 +58,10 @@ func TestUDP(t *testing.T) {
 func BenchmarkTCP(b *testing.B) {
 	EachSize(b, "", func(b *testing.B, text string, count int) {
 		rig, conn := start(b, TCP, "tcp", componenttest.Keys{}, nil)
-		go io.Copy(io.Discard, conn)
+		go func() { _, _ = io.Copy(io.Discard, conn) }()
 		data := []byte(text)
 		for b.Loop() {
-			go conn.Write(data)
+			go func() { _, _ = conn.Write(data) }()
 			Discard(b, rig, count)
 		}
 	})

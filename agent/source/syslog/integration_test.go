@@ -111,7 +111,7 @@ func BenchmarkToFiles(b *testing.B) {
 			"sinks": "k1", "sinks.k1.type": "file_roll", "sinks.k1.sink.directory": dir, "sinks.k1.channel": "c1",
 		}), agent.Options{Registry: component.Registry{TCP, fileroll.Sink}, DataDir: b.TempDir(), Logger: slog.New(slog.DiscardHandler)})
 		Must(b, err)
-		defer a.Stop()
+		defer func() { Must(b, a.Stop()) }()
 		sendUntilWritten(b, port, dir)
 	})
 }

@@ -77,7 +77,7 @@ func TestFullChannelPushesBack(t *testing.T) {
 		Must(t, conn.SetWriteDeadline(time.Now().Add(200*time.Millisecond)))
 		if n, err := io.WriteString(conn, line); errors.Is(err, os.ErrDeadlineExceeded) {
 			Must(t, conn.SetWriteDeadline(time.Time{}))
-			go io.WriteString(conn, line[n:])
+			go func() { _, _ = io.WriteString(conn, line[n:]) }()
 			break
 		}
 	}
@@ -104,7 +104,7 @@ func BenchmarkTCP(b *testing.B) {
 		rig, port := start(b, TCP, componenttest.Keys{}, nil)
 		conn, data := Dial(b, "tcp", port), []byte(text)
 		for b.Loop() {
-			go conn.Write(data)
+			go func() { _, _ = conn.Write(data) }()
 			Discard(b, rig, count)
 		}
 	})

@@ -46,14 +46,16 @@ func (u *udpSource) receive(datagram []byte, from netip.AddrPort) {
 	if datagram = bytes.TrimRight(datagram, "\r\n\x00"); len(datagram) == 0 {
 		return
 	}
-	p, known := &u.parser, false
-	if p.sender, known = u.senders[from.Addr()]; !known {
+	p := &u.parser
+	sender, known := u.senders[from.Addr()]
+	if !known {
 		if len(u.senders) == maxKnownSenders {
 			clear(u.senders)
 		}
-		p.sender = p.senderHeaders(from.Addr())
-		u.senders[from.Addr()] = p.sender
+		sender = p.senderHeaders(from.Addr())
+		u.senders[from.Addr()] = sender
 	}
+	p.sender = sender
 	p.reset()
 	if !p.add(datagram, false) {
 		u.env.Counters.BadInput.Add(1)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,10 +58,16 @@ func (t *source) load() error {
 	}
 	t.files = map[fileID]*file{}
 	for key, value := range saved {
-		if strings.HasPrefix(key, fileKeyPrefix) {
-			t.restore(key, value)
+		f := &file{key: key, found: time.Now()}
+		if !strings.HasPrefix(key, fileKeyPrefix) || json.Unmarshal(value, &f.position) != nil {
+			continue
+		}
+		// A position that no group claims is kept, in case the pattern was a slip.
+		if f.group = t.groupOf(filepath.Dir(f.Path), filepath.Base(f.Path)); f.group != nil {
+			t.unplaced = append(t.unplaced, f)
 		}
 	}
+	t.unplaced = slices.DeleteFunc(t.unplaced, t.place)
 
 	newGroups := map[*group]bool{}
 	for _, g := range t.groups {
@@ -79,28 +86,22 @@ func (t *source) load() error {
 
 func (g *group) key() string { return groupKeyPrefix + filepath.Join(g.dir, g.expression) }
 
-func (t *source) restore(key string, value []byte) {
-	f := &file{key: key, found: time.Now()}
-	if json.Unmarshal(value, &f.position) != nil {
-		return
-	}
-	// A position that no group claims is kept, in case the pattern was a slip.
-	if f.group = t.groupOf(filepath.Dir(f.Path), filepath.Base(f.Path)); f.group == nil {
-		return
-	}
-	// Device numbers change between boots, so they are not saved.
+// place finds the device of a restored file, which is not saved because its number
+// changes between boots. It fails while the folder is missing, as before a mount.
+func (t *source) place(f *file) bool {
 	info, err := os.Stat(f.Path)
 	if err != nil {
 		info, err = os.Stat(f.group.dir)
 	}
 	if err != nil {
-		return
+		return false
 	}
 	f.id, f.location = fileID{identify(info).device, f.Inode}, f.Path
 	if t.files[f.id] != nil {
 		t.forget(t.files[f.id])
 	}
 	t.files[f.id] = f
+	return true
 }
 
 // takeOver decides where the files of groups that never ran before begin: where

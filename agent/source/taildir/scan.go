@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
@@ -50,7 +51,7 @@ func (t *source) matchingFiles() (found []sighting) {
 
 // scan finds the files that are new, changed, renamed or gone.
 func (t *source) scan() {
-	t.byPath = nil
+	t.byPath, t.unplaced = nil, slices.DeleteFunc(t.unplaced, t.place)
 	seen := make(map[*file]bool, len(t.files))
 	vacated := map[string]*file{}
 	var newcomers []*file

@@ -62,6 +62,7 @@ type source struct {
 	journal  *state.Journal
 	files    map[fileID]*file // nil until the positions are loaded
 	byPath   map[string]*file // made when needed, once a scan
+	unplaced []*file          // restored, in folders that are missing
 	handles  int
 	nextScan time.Time
 	troubles retry.Throttle

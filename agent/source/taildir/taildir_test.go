@@ -288,6 +288,11 @@ func TestFolderMayAppearLater(t *testing.T) {
 	s.start()
 	Must(t, os.Mkdir(s.path("later"), 0o700))
 	s.expectNoMore("later/app.log")
+	s.Stop()
+	s.rename("later", "unmounted")
+	s.start()
+	s.rename("unmounted", "later")
+	s.expectNoMore("later/app.log")
 }
 
 func TestProblems(t *testing.T) {
