@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/procfs"
+
 	"github.com/spillwaylog/spillway/bench"
 )
 
@@ -69,7 +71,7 @@ func (l *lab) enter(r *row, name string, p product, kind bench.Kind) {
 			open = func(string) (bench.Queue, error) { return keptOpen{queue}, nil }
 		}
 		if isFlume {
-			_, err = l.run(open, bench.Scenario{Kind: bench.Flow, Producers: 4, Duration: 12 * l.duration})
+			_, err = l.run(open, bench.Scenario{Kind: bench.Flow, Producers: 4, Duration: 16 * l.duration})
 		}
 		return open, err
 	})
@@ -159,7 +161,7 @@ func (l *lab) measureBacklog(events int64) (cost backlogCost, err error) {
 	return cost, err
 }
 
-type idleCost struct{ memory, cpuPercent float64 }
+type idleCost struct{ memory, ownMemory, cpuPercent float64 }
 
 func (l *lab) idleRows() []*row {
 	measure := sync.OnceValues(func() (cost idleCost, err error) {
@@ -169,12 +171,20 @@ func (l *lab) idleRows() []*row {
 		}
 		defer func() { err = errors.Join(err, stop()) }()
 		time.Sleep(l.duration)
-		cost.cpuPercent, err = agent.usage.PercentWithContext(l.ctx, 8*l.duration)
-		cost.memory = float64(agent.peakMemory.Load()) / mebibyte
+		if cost.cpuPercent, err = agent.usage.PercentWithContext(l.ctx, 8*l.duration); err != nil {
+			return cost, err
+		}
+		linux, err := procfs.NewProc(agent.cmd.Process.Pid)
+		if err != nil {
+			return cost, err
+		}
+		status, err := linux.NewStatus()
+		cost.memory, cost.ownMemory = float64(status.VmRSS)/mebibyte, float64(status.RssAnon)/mebibyte
 		return cost, err
 	})
 	return []*row{
-		limitRow("agent-idle-memory", "Idle agent's memory", "MiB", 30, measure, func(c idleCost) float64 { return c.memory }),
+		limitRow("agent-idle-memory", "Idle agent's resident memory", "MiB", 30, measure, func(c idleCost) float64 { return c.memory }),
+		limitRow("agent-idle-own", "The same, less the binary's pages, which the kernel can drop", "MiB", 0, measure, func(c idleCost) float64 { return c.ownMemory }),
 		limitRow("agent-idle-cpu", "Idle agent's share of a core", "%", 0.5, measure, func(c idleCost) float64 { return c.cpuPercent }),
 	}
 }

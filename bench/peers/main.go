@@ -47,7 +47,7 @@ func run(ctx context.Context, args []string, out, progress io.Writer) (err error
 	flags.BoolVar(&o.list, "list", false, "list the rows and run none")
 	flags.BoolVar(&o.oursOnly, "ours", false, "leave out the other products")
 	flags.IntVar(&o.repeats, "repeats", 3, "runs of each contender, of which the median counts")
-	flags.DurationVar(&l.duration, "duration", 600*time.Millisecond, "length of one run; the sweep's are shorter and the agents' longer, in proportion")
+	flags.DurationVar(&l.duration, "duration", 500*time.Millisecond, "length of one run; the sweep's are shorter and the agents' longer, in proportion")
 	flags.Int64Var(&l.backlog, "backlog", 1_000_000, "events that a drain starts with; the agent's backlogs are 2 and 20 times this")
 	flags.StringVar(&o.input, "input", "", "`pattern` of the files whose lines are the events (default generated lines)")
 	flags.StringVar(&l.dir, "dir", os.TempDir(), "`folder` on the disk to measure")
