@@ -179,17 +179,15 @@ func (l *load) take(ctx context.Context, w *worker) error {
 			w.latencies.record(time.Since(l.start) - due)
 		}
 	}
-	size := cmp.Or(l.TakeBatch, l.Batch)
 	stallFrom, stallUntil := l.stall()
-	for {
+	stallIfDue := func() {
 		if stallFrom != Forever && time.Since(l.start) >= stallFrom {
 			l.sleepUntil(stallUntil)
 			stallFrom = Forever
 		}
-		batch, err := l.queue.Take(ctx, size)
-		if err != nil {
-			return err
-		}
+	}
+	stallIfDue()
+	return l.queue.Feed(ctx, cmp.Or(l.TakeBatch, l.Batch), func(batch Batch) error {
 		events := batch.Events()
 		if l.TakerDelay == Forever {
 			l.sleepUntil(Forever)
@@ -199,12 +197,14 @@ func (l *load) take(ctx context.Context, w *worker) error {
 		if err := batch.Commit(); err != nil {
 			return err
 		}
-		// Checking is the harness's work, so no put is made to wait for it.
+		// Checking is the harness's work, so it comes after the commit.
 		if err := c.check(events, delivered); err != nil {
 			return err
 		}
 		w.events.Add(int64(len(events)))
-	}
+		stallIfDue()
+		return nil
+	})
 }
 
 // sleepUntil returns at that time into the run, or when the clock stops. Go's timers

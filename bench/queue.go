@@ -14,12 +14,13 @@ type Queue interface {
 	// Put returns once the events are as safe as the queue promises. The events are
 	// never changed afterwards. A put that fails with [dualchannel.ErrFull] is tried again.
 	Put(ctx context.Context, events ...dualchannel.Event) error
-	// Take waits for the oldest events. A queue that keeps a put as one record may ignore maxEvents.
-	Take(ctx context.Context, maxEvents int) (Batch, error)
+	// Feed is one taker: it hands the oldest events to take, batch after batch, until take
+	// fails or the context ends. A queue that keeps a put as one record may ignore maxEvents.
+	Feed(ctx context.Context, maxEvents int, take func(Batch) error) error
 	Close() error
 }
 
-// A Batch is one take. Its events must stay valid after Commit.
+// A Batch is one take. Its events must stay valid until the taker returns, even after Commit.
 type Batch interface {
 	Events() []dualchannel.Event
 	Commit() error
@@ -41,8 +42,16 @@ func Channel(opts dualchannel.Options) Opener {
 
 type channelQueue struct{ *dualchannel.Channel }
 
-func (q channelQueue) Take(ctx context.Context, maxEvents int) (Batch, error) {
-	return q.Channel.Take(ctx, maxEvents)
+func (q channelQueue) Feed(ctx context.Context, maxEvents int, take func(Batch) error) error {
+	for {
+		tx, err := q.Take(ctx, maxEvents)
+		if err != nil {
+			return err
+		}
+		if err := take(tx); err != nil {
+			return err
+		}
+	}
 }
 
 // A receiptQueue lets one producer keep many puts in flight.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/spillwaylog/spillway/agent/flumethrift"
@@ -13,11 +12,11 @@ import (
 
 // Agent opens a running agent, Spillway or Flume, as a queue. A put goes to its Thrift
 // source, over a connection for each producer. A take is what its Thrift sink sends to
-// the address sink, where nothing listens until the first take: until then, the agent's
+// the address sink, where nothing listens until the first taker comes: until then, the agent's
 // destination is down. Without that address there can be no takers.
 func Agent(source, sink string) Opener {
 	return func(string) (Queue, error) {
-		q := &agentQueue{source: source, idle: make(chan *flumethrift.Client, maxWorkers), received: make(chan Taken)}
+		q := &agentQueue{source: source, idle: make(chan *flumethrift.Client, maxWorkers), takers: make(chan *agentTaker, maxWorkers)}
 		ctx, cancel := context.WithCancel(context.Background())
 		q.stopListening = cancel
 		q.listen = sync.OnceValue(func() error {
@@ -43,7 +42,7 @@ type agentQueue struct {
 	listen        func() error
 	stopListening context.CancelFunc
 	serving       sync.WaitGroup
-	received      chan Taken
+	takers        chan *agentTaker // those that are free
 }
 
 func (q *agentQueue) Put(ctx context.Context, events ...dualchannel.Event) error {
@@ -61,36 +60,53 @@ func (q *agentQueue) Put(ctx context.Context, events ...dualchannel.Event) error
 	return err
 }
 
-// receive copies the bodies, which belong to the connection, and answers once a taker has them.
+// An agentTaker is called on the connection's own goroutine. Handing the events to another
+// would mean copying them, at the expense of an agent that shares this machine.
+type agentTaker struct {
+	busy sync.Mutex
+	take func(Batch) error // nil once it has left
+	fail context.CancelCauseFunc
+}
+
+func (q *agentQueue) Feed(ctx context.Context, _ int, take func(Batch) error) error {
+	if err := q.listen(); err != nil {
+		return err
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	taker := &agentTaker{take: take, fail: fail}
+	q.takers <- taker
+	<-ctx.Done()
+	taker.busy.Lock()
+	defer taker.busy.Unlock()
+	taker.take = nil
+	return context.Cause(ctx)
+}
+
 func (q *agentQueue) receive(ctx context.Context, events []dualchannel.Event) error {
-	size, count := 0, 0
-	for _, e := range events {
-		size, count = size+len(e.Body), count+len(e.Headers)
-	}
-	bodies, headers := make([]byte, 0, size), make(dualchannel.Headers, 0, count)
-	events = slices.Clone(events)
-	for i, e := range events {
-		bodies, headers = append(bodies, e.Body...), append(headers, e.Headers...)
-		events[i] = dualchannel.Event{Headers: headers[len(headers)-len(e.Headers):], Body: bodies[len(bodies)-len(e.Body):]}
-	}
-	select {
-	case q.received <- events:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+	for {
+		select {
+		case taker := <-q.takers:
+			if taker.offer(events) {
+				q.takers <- taker
+				return nil
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 }
 
-func (q *agentQueue) Take(ctx context.Context, _ int) (Batch, error) {
-	if err := q.listen(); err != nil {
-		return nil, err
+// offer reports whether the taker was still there.
+func (t *agentTaker) offer(events Taken) bool {
+	t.busy.Lock()
+	defer t.busy.Unlock()
+	if t.take == nil {
+		return false
 	}
-	select {
-	case batch := <-q.received:
-		return batch, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := t.take(events); err != nil {
+		t.fail(err)
 	}
+	return true
 }
 
 func (q *agentQueue) Close() (err error) {

@@ -151,8 +151,8 @@ func (l *lab) drawOutage(path string) error {
 	p.Legend.Top, p.Legend.Left, p.Legend.XOffs = true, true, 8
 	p.X.Label.Text, p.Y.Label.Text = "Seconds", "Events"
 	var seconds plot.ConstantTicks
-	for i := range 7 {
-		at := duration.Seconds() * float64(i) / 6
+	for i := range 6 {
+		at := duration.Seconds() * float64(i) / 5
 		seconds = append(seconds, plot.Tick{Value: at, Label: bench.Figure(at)})
 	}
 	p.X.Tick.Marker, p.X.Min, p.X.Max = seconds, 0, duration.Seconds()

@@ -62,7 +62,23 @@ func (q *storeQueue) publish(upTo uint64) {
 	}
 }
 
-func (q *storeQueue) Take(ctx context.Context, _ int) (bench.Batch, error) {
+func (q *storeQueue) Feed(ctx context.Context, _ int, take func(bench.Batch) error) error {
+	return feed(ctx, q.next, take)
+}
+
+func feed(ctx context.Context, next func(context.Context) (bench.Taken, error), take func(bench.Batch) error) error {
+	for {
+		batch, err := next(ctx)
+		if err != nil {
+			return err
+		}
+		if err := take(batch); err != nil {
+			return err
+		}
+	}
+}
+
+func (q *storeQueue) next(ctx context.Context) (bench.Taken, error) {
 	q.taking.Lock()
 	defer q.taking.Unlock()
 	for q.taken == q.safe.Load() {
@@ -80,7 +96,7 @@ func (q *storeQueue) Take(ctx context.Context, _ int) (bench.Batch, error) {
 	if q.untrimmed += len(record); q.untrimmed >= trimBytes {
 		q.untrimmed, err = 0, q.trim(q.taken)
 	}
-	return bench.Taken(decodeRecord(record)), err
+	return decodeRecord(record), err
 }
 
 // A goChannel is the ceiling: it copies nothing, keeps nothing safe, and leaves only the harness's own cost.
@@ -102,15 +118,19 @@ func (c goChannel) Put(ctx context.Context, events ...dualchannel.Event) error {
 	}
 }
 
-func (c goChannel) Take(ctx context.Context, _ int) (bench.Batch, error) {
+func (c goChannel) Feed(ctx context.Context, _ int, take func(bench.Batch) error) error {
+	return feed(ctx, c.next, take)
+}
+
+func (c goChannel) next(ctx context.Context) (bench.Taken, error) {
 	select {
 	case events := <-c:
-		return bench.Taken(events), nil
+		return events, nil
 	default:
 	}
 	select {
 	case events := <-c:
-		return bench.Taken(events), nil
+		return events, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
