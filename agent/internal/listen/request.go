@@ -20,7 +20,8 @@ const (
 	paceShare    = 32
 
 	minBuffer   = 1 << 10
-	firstBuffer = 32 << 10 // later ones grow with what has arrived
+	firstBuffer = 32 << 10
+	growth      = 8 // A later buffer is at most this many times what has arrived.
 )
 
 // ErrStalled means that a client stopped, or crawled, in the middle of a request.
@@ -205,7 +206,7 @@ func (r *Request) Release() {
 }
 
 func (r *Request) grow(end int) error {
-	class := bits.Len(uint(min(max(end, minBuffer), max(4*len(r.data), firstBuffer)) - 1))
+	class := bits.Len(uint(min(max(end, minBuffer), max(growth*len(r.data), firstBuffer)) - 1))
 	if err := r.await(r.pool, r.claim, 1<<class-cap(r.data)); err != nil {
 		return err
 	}

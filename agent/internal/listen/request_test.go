@@ -50,7 +50,7 @@ func TestPaceWithMemoryToSpare(t *testing.T) {
 		if _, err := receive(t, NewBudget(), 20_000, paced{step: 1000, limit: 20_000, pause: StallTimeout / 4}); err != nil {
 			t.Errorf("a slow client: %v", err)
 		}
-		for sent, mayHold := range map[int]int{100: 0, 5000: firstBuffer, 1 << 20: 4 << 20} {
+		for sent, mayHold := range map[int]int{100: 0, 5000: firstBuffer, 1 << 20: growth << 20} {
 			start := time.Now()
 			r, err := receive(t, NewBudget(), size, quick(sent))
 			if !errors.Is(err, ErrStalled) || time.Since(start) > StallTimeout+paceInterval || r.claim.held > mayHold {

@@ -15,8 +15,8 @@ import (
 // their number is limited as well.
 const (
 	MaxCallBytes   = 16_384_000 // Flume's limit on a Thrift frame
-	MaxCallEvents  = 250_000
-	MaxCallHeaders = 500_000
+	MaxCallEvents  = 100_000
+	MaxCallHeaders = 250_000
 )
 
 const (

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -24,21 +23,6 @@ func flumeLauncher(tb testing.TB) string {
 		return launcher
 	}
 	return filepath.Join(peertest.Dir(tb, "flume"), "bin", "flume-ng")
-}
-
-func buildSpillway(tb testing.TB) string {
-	binary := filepath.Join(tb.TempDir(), "spillway")
-	run(tb, "go", "build", "-o", binary, "github.com/spillwaylog/spillway/cmd/spillway")
-	return binary
-}
-
-func run(tb testing.TB, argv ...string) string {
-	tb.Helper()
-	output, err := exec.CommandContext(tb.Context(), argv[0], argv[1:]...).CombinedOutput()
-	if err != nil {
-		tb.Fatalf("%s: %v\n%s", argv[0], err, output)
-	}
-	return string(output)
 }
 
 // A pipeline is one source, channel and sink of an agent in a process of its own.
@@ -61,8 +45,7 @@ func startAgent(tb testing.TB, command []string, pipelines ...pipeline) *peertes
 		}
 	}
 	fmt.Fprintf(&file, "a1.sources =%s\na1.channels =%[1]s\na1.sinks =%[1]s\n", &names)
-	path := filepath.Join(tb.TempDir(), "a1.conf")
-	must(tb, os.WriteFile(path, []byte(file.String()), 0o600))
+	path := peertest.WriteFile(tb, "a1.conf", file.String())
 	agent := peertest.Start(tb, append(command, "-n", "a1", "-f", path, "--no-reload-conf")...)
 	for _, p := range pipelines {
 		port, _ := strconv.Atoi(p.source["port"])
@@ -73,7 +56,7 @@ func startAgent(tb testing.TB, command []string, pipelines ...pipeline) *peertes
 
 func (w wire) relay(in, out int, channel, sourceKeys, sinkKeys keys) pipeline {
 	return pipeline{
-		merged(w.sourceKeys(in, sourceKeys), keys{"type": w.source.Name}), channel,
+		merged(keys{"type": w.source.Name}, w.sourceKeys(in, sourceKeys)), channel,
 		merged(w.sinkKeys(out, sinkKeys), keys{"type": w.sink.Name}),
 	}
 }
@@ -121,15 +104,14 @@ func TestIntegrationFlumeReceivesAndSends(t *testing.T) {
 
 func TestIntegrationFlumesAvroClient(t *testing.T) {
 	source, port := avro.startSource(t, nil, nil)
-	input := filepath.Join(t.TempDir(), "lines")
-	must(t, os.WriteFile(input, []byte("one\ntwo\n"), 0o600))
-	run(t, flumeLauncher(t), "avro-client", "-H", "127.0.0.1", "-p", strconv.Itoa(port), "-F", input)
+	input := peertest.WriteFile(t, "lines", "one\ntwo\n")
+	peertest.Run(t, flumeLauncher(t), "avro-client", "-H", "127.0.0.1", "-p", strconv.Itoa(port), "-F", input)
 	sameEvents(t, source.Take(2), componenttest.Events("one", "two"))
 }
 
 func TestIntegrationPythonFromTheThriftCompiler(t *testing.T) {
 	python, generated := filepath.Join(peertest.Dir(t, "thrift"), "python"), t.TempDir()
-	run(t, "thrift", "--gen", "py", "-out", generated, "testdata/flume.thrift")
+	peertest.Run(t, "thrift", "--gen", "py", "-out", generated, "testdata/flume.thrift")
 	script, err := filepath.Abs("testdata/server.py")
 	must(t, err)
 	want := []component.Event{{Headers: component.Headers{{Key: "城市", Value: "北京"}}, Body: []byte{0, 0xff}}}
@@ -139,7 +121,7 @@ func TestIntegrationPythonFromTheThriftCompiler(t *testing.T) {
 	for _, w := range []wire{compact, binaryWire} {
 		protocol := cmp.Or(w.keys["protocol"], "compact")
 		source, port := w.startSource(t, nil, keys{"capacity": strconv.Itoa(len(want)), "keep-alive": "0"})
-		if got := run(t, python, "-B", "testdata/client.py", generated, strconv.Itoa(port), protocol); got != "OK\nOK\nFAILED\n" {
+		if got := peertest.Run(t, python, "-B", "testdata/client.py", generated, strconv.Itoa(port), protocol); got != "OK\nOK\nFAILED\n" {
 			t.Errorf("%s: the client was told %q", protocol, got)
 		}
 		sameEvents(t, source.Take(len(want)), want)

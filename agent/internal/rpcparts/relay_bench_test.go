@@ -69,7 +69,7 @@ func httpSinkRoute(b *testing.B, in int, channel keys, events []component.Event,
 // the rate of delivery for a fixed time, so run it with -benchtime 1x.
 func BenchmarkAgents(b *testing.B) {
 	const warmUp, window = 6 * time.Second, 3 * time.Second
-	spillway := buildSpillway(b)
+	spillway := peertest.Spillway(b)
 	for _, r := range []struct {
 		name  string
 		route route
