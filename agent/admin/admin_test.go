@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -130,29 +129,10 @@ func TestTheManualAndTheAlertsNameRealMetrics(t *testing.T) {
 	}
 }
 
-func request(t *testing.T, method string, port int, path, accept string) (int, string) {
-	t.Helper()
-	r, err := http.NewRequest(method, "http://"+peertest.Addr(port)+path, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	r.Header.Set("Accept", accept)
-	response, err := http.DefaultClient.Do(r)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return response.StatusCode, string(text)
-}
-
 func TestFlumesPortServesJSONUnlessAScraperAsks(t *testing.T) {
 	_, port := watched(t, admin.Options{})
 	for _, accept := range []string{"", "*/*", "application/json, text/plain, */*", "text/html"} {
-		_, text := request(t, http.MethodGet, port, "/metrics", accept)
+		_, text := peertest.Request(t, http.MethodGet, port, "/metrics", accept)
 		var report map[string]map[string]string
 		if err := json.Unmarshal([]byte(text), &report); err != nil {
 			t.Fatalf("with Accept %q: %v", accept, err)
@@ -164,7 +144,7 @@ func TestFlumesPortServesJSONUnlessAScraperAsks(t *testing.T) {
 		}
 	}
 	for _, accept := range []string{"text/plain", "text/plain; version=0.0.4", "application/openmetrics-text;version=1.0.0,text/plain;version=0.0.4;q=0.5,*/*;q=0.1"} {
-		if _, text := request(t, http.MethodGet, port, "/metrics", accept); !strings.Contains(text, "\nspillway_ready 1\n") {
+		if _, text := peertest.Request(t, http.MethodGet, port, "/metrics", accept); !strings.Contains(text, "\nspillway_ready 1\n") {
 			t.Errorf("with Accept %q: %.80s", accept, text)
 		}
 	}
@@ -177,7 +157,7 @@ func TestEverythingIsReadOnlyAndHoldsNoEventOrSecret(t *testing.T) {
 			if status, text := peertest.Get(t, port, path); status != http.StatusOK || strings.Contains(text, password) || strings.Contains(text, body) {
 				t.Errorf("%s: %d %s", path, status, text)
 			}
-			if status, _ := request(t, http.MethodPost, port, path, ""); status != http.StatusMethodNotAllowed {
+			if status, _ := peertest.Request(t, http.MethodPost, port, path, ""); status != http.StatusMethodNotAllowed {
 				t.Errorf("POST %s: %d", path, status)
 			}
 		}

@@ -27,7 +27,7 @@ func sweepPoints() (points []point) {
 	for _, size := range []int{16, 1 << 10, 64 << 10, 4 << 20} {
 		// Batches of 100 would be over the limit on a put.
 		batch := max(1, min(100, (1<<20)/size))
-		add(bench.Shape{Headers: 1, BodyBytes: size}, bench.Scenario{Batch: batch}, "body-%s", strings.ReplaceAll(humanize.IBytes(uint64(size)), " ", ""))
+		add(bench.Shape{Headers: 1, BodyBytes: size}, bench.Scenario{Batch: batch}, "body-%s", strings.NewReplacer(".0", "", " ", "").Replace(humanize.IBytes(uint64(size))))
 	}
 	add(bench.Shape{Headers: 1, Incompressible: true}, bench.Scenario{}, "incompressible")
 	for _, n := range []int{0, 10, 50} {
@@ -55,6 +55,9 @@ func (l *lab) sweepRows() (rows []*row) {
 			r.contenders = append(r.contenders, &contender{name: string(kind), measure: func() (_ float64, err error) {
 				s := p.scenario
 				s.Kind, s.Duration = kind, l.duration/5
+				if kind == bench.Drain {
+					s.InFlight = 256 // for a backlog that takes long enough to time
+				}
 				if s.Workload, err = bench.NewWorkload(p.shape); err != nil {
 					return 0, err
 				}

@@ -32,7 +32,18 @@ func (p *Process) Signal(signal os.Signal) {
 // Get returns the status and body of a path at a loopback port.
 func Get(t testing.TB, port int, path string) (status int, body string) {
 	t.Helper()
-	response, err := http.Get("http://" + Addr(port) + path)
+	return Request(t, http.MethodGet, port, path, "*/*")
+}
+
+// Request is Get with a choice of method and Accept header.
+func Request(t testing.TB, method string, port int, path, accept string) (status int, body string) {
+	t.Helper()
+	request, err := http.NewRequest(method, "http://"+Addr(port)+path, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	request.Header.Set("Accept", accept)
+	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		t.Fatal(err)
 	}
