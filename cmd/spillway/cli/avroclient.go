@@ -35,6 +35,8 @@ func avroClientCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "avro-client -H HOST -p PORT [-F FILE | --dirname FOLDER]",
 		Short: "Send lines to an Avro source, with Flume's flags",
+		Example: `  echo hello | spillway avro-client -H localhost -p 4141
+  spillway avro-client -H collector -p 4141 -F access.log -R headers.properties`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return fmt.Errorf("unexpected argument %q; name a file with -F", args[0])

@@ -3,10 +3,13 @@ package cli_test
 import (
 	"bytes"
 	"context"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -82,6 +85,23 @@ func TestSendLines(t *testing.T) {
 	d = startDestination(t, thrift.Source, componenttest.Keys{"protocol": "binary"})
 	feed(t, "a", 0, "", "send", d.target(), "--protocol=BINARY")
 	d.expect(t, `[{[] "a"}]`)
+}
+
+func TestSendVerifiesTheServer(t *testing.T) {
+	lender := httptest.NewTLSServer(nil) // only for its certificate
+	lender.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	store := saved(t, t.TempDir(), "server.pem", string(slices.Concat(
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}),
+	)))
+	d := startDestination(t, thrift.Source, componenttest.Keys{"ssl": "true", "keystore": store})
+	feed(t, "untrusted", 1, "failed to verify certificate", "send", d.target(), "--tls")
+	feed(t, "trusted", 0, "1 event", "send", d.target(), "--ca", store, "--cert", store)
+	d.expect(t, `[{[] "trusted"}]`)
 }
 
 func TestSendLongLines(t *testing.T) {
