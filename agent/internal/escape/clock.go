@@ -2,7 +2,6 @@ package escape
 
 import (
 	"cmp"
-	"strconv"
 	"time"
 
 	"github.com/spillwaylog/spillway/dualchannel"
@@ -19,17 +18,20 @@ type Clock struct {
 }
 
 type moment struct {
-	rounded time.Time
-	millis  int64
+	rounded        time.Time
+	second, millis int64 // since 1970, not rounded
+	set            bool
 }
 
-func (c Clock) read(headers dualchannel.Headers, now time.Time) moment {
+// update moves at to an event's time. Neighbouring events mostly share their second, and so the calendar work.
+func (c Clock) update(at *moment, headers dualchannel.Headers, now time.Time) {
 	t := now
 	if !c.IgnoreHeader {
 		t = Timestamp(headers, now)
 	}
-	t = t.In(cmp.Or(c.Zone, time.Local))
-	return moment{rounded: c.round(t), millis: t.UnixMilli()}
+	if at.millis = t.UnixMilli(); !at.set || t.Unix() != at.second {
+		at.rounded, at.second, at.set = c.round(t.In(cmp.Or(c.Zone, time.Local))), t.Unix(), true
+	}
 }
 
 func (c Clock) round(t time.Time) time.Time {
@@ -48,24 +50,30 @@ func (c Clock) round(t time.Time) time.Time {
 	return time.Date(year, month, day, hour-hour%c.RoundValue, 0, 0, 0, t.Location())
 }
 
-var timeFields = map[byte]part{
-	'Y': layout("2006"), 'y': layout("06"),
-	'm': layout("01"), 'n': layout("1"),
-	'd': layout("02"), 'e': layout("2"), 'j': layout("002"),
-	'a': layout("Mon"), 'A': layout("Monday"),
-	'b': layout("Jan"), 'B': layout("January"),
-	'H': layout("15"), 'I': layout("03"), 'l': layout("3"),
-	'M': layout("04"), 'S': layout("05"), 'p': layout("PM"),
-	'D': layout("01/02/06"), 'c': layout("Mon Jan 2 15:04:05 2006"), 'z': layout("-0700"),
-	'k': number(func(at moment) int64 { return int64(at.rounded.Hour()) }),
-	's': number(func(at moment) int64 { return at.rounded.Unix() }),
-	't': number(func(at moment) int64 { return at.millis }),
+var layouts = map[byte]string{
+	'Y': "2006", 'y': "06",
+	'm': "01", 'n': "1",
+	'd': "02", 'e': "2", 'j': "002",
+	'a': "Mon", 'A': "Monday",
+	'b': "Jan", 'B': "January",
+	'H': "15", 'I': "03", 'l': "3",
+	'M': "04", 'S': "05", 'p': "PM",
+	'D': "01/02/06", 'c': "Mon Jan 2 15:04:05 2006", 'z': "-0700",
 }
 
-func layout(layout string) part {
-	return func(dst []byte, _ dualchannel.Headers, at moment) []byte { return at.rounded.AppendFormat(dst, layout) }
+var numbers = map[byte]func(*moment) int64{
+	'k': func(at *moment) int64 { return int64(at.rounded.Hour()) },
+	's': func(at *moment) int64 { return at.rounded.Unix() },
+	't': func(at *moment) int64 { return at.millis },
 }
 
-func number(of func(moment) int64) part {
-	return func(dst []byte, _ dualchannel.Headers, at moment) []byte { return strconv.AppendInt(dst, of(at), 10) }
+func formatted(layout string) part {
+	var text []byte
+	var second int64
+	return func(dst []byte, _ dualchannel.Headers, at *moment) []byte {
+		if text == nil || at.second != second {
+			text, second = at.rounded.AppendFormat(text[:0], layout), at.second
+		}
+		return append(dst, text...)
+	}
 }

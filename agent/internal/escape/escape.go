@@ -11,15 +11,16 @@ import (
 	"github.com/spillwaylog/spillway/dualchannel"
 )
 
-// A Template is text with escapes in it.
+// A Template is text with escapes in it. It is for one goroutine.
 type Template struct {
 	parts       []part
 	clock       Clock
 	usesTime    bool
 	usesHeaders bool
+	last        moment
 }
 
-type part func(dst []byte, headers dualchannel.Headers, at moment) []byte
+type part func(dst []byte, headers dualchannel.Headers, at *moment) []byte
 
 var escapes = regexp.MustCompile(`%(?:[\w%]|\{[\w.-]+\}|\[\w+\])`)
 
@@ -32,7 +33,10 @@ func Parse(text string, clock Clock) (*Template, error) {
 		if err != nil {
 			return nil, err
 		}
-		t.parts = append(t.parts, literal(text[done:span[0]]), escape)
+		if done < span[0] {
+			t.parts = append(t.parts, literal(text[done:span[0]]))
+		}
+		t.parts = append(t.parts, escape)
 		done = span[1]
 	}
 	t.parts = append(t.parts, literal(text[done:]))
@@ -46,7 +50,7 @@ func (t *Template) parseEscape(escape string) (part, error) {
 		return literal("%"), nil
 	case '{':
 		t.usesHeaders = true
-		return func(dst []byte, headers dualchannel.Headers, _ moment) []byte {
+		return func(dst []byte, headers dualchannel.Headers, _ *moment) []byte {
 			return append(dst, headers.Get(name)...)
 		}, nil
 	case '[':
@@ -54,18 +58,20 @@ func (t *Template) parseEscape(escape string) (part, error) {
 		if !ok {
 			return nil, fmt.Errorf("unknown escape %%%s: use %%[localhost], %%[IP] or %%[FQDN]", escape)
 		}
-		return func(dst []byte, _ dualchannel.Headers, _ moment) []byte { return append(dst, lookup()...) }, nil
-	}
-	field, ok := timeFields[escape[0]]
-	if !ok {
-		return nil, fmt.Errorf("unknown escape %%%s: write %%%% for a percent sign", escape)
+		return func(dst []byte, _ dualchannel.Headers, _ *moment) []byte { return append(dst, lookup()...) }, nil
 	}
 	t.usesTime = true
-	return field, nil
+	if layout, ok := layouts[escape[0]]; ok {
+		return formatted(layout), nil
+	}
+	if of, ok := numbers[escape[0]]; ok {
+		return func(dst []byte, _ dualchannel.Headers, at *moment) []byte { return strconv.AppendInt(dst, of(at), 10) }, nil
+	}
+	return nil, fmt.Errorf("unknown escape %%%s: write %%%% for a percent sign", escape)
 }
 
 func literal(text string) part {
-	return func(dst []byte, _ dualchannel.Headers, _ moment) []byte { return append(dst, text...) }
+	return func(dst []byte, _ dualchannel.Headers, _ *moment) []byte { return append(dst, text...) }
 }
 
 // UsesHeaders reports whether the template has a %{header} in it.
@@ -74,12 +80,11 @@ func (t *Template) UsesHeaders() bool { return t.usesHeaders }
 // Append appends the text for an event with these headers. Header values go in as they are.
 // An event without a usable timestamp header takes the time now.
 func (t *Template) Append(dst []byte, headers dualchannel.Headers, now time.Time) []byte {
-	var at moment
 	if t.usesTime {
-		at = t.clock.read(headers, now)
+		t.clock.update(&t.last, headers, now)
 	}
 	for _, part := range t.parts {
-		dst = part(dst, headers, at)
+		dst = part(dst, headers, &t.last)
 	}
 	return dst
 }

@@ -39,6 +39,7 @@ func TestAppend(t *testing.T) {
 			t.Fatal(err)
 		}
 		headers := dualchannel.Headers{{Key: "timestamp", Value: c.timestamp}, {Key: "a.b-c", Value: "%Y"}}
+		template.Append(nil, dualchannel.Headers{{Key: "timestamp", Value: "0"}}, now.AddDate(-1, -1, -1)) // must leave no trace
 		if got := string(template.Append(nil, headers, now)); got != c.want {
 			t.Errorf("%s gave %q, want %q", c.template, got, c.want)
 		}

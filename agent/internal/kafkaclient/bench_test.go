@@ -12,6 +12,7 @@ import (
 	"github.com/spillwaylog/spillway/agent/component"
 	"github.com/spillwaylog/spillway/agent/internal/peertest"
 	"github.com/spillwaylog/spillway/agent/internal/storetest"
+	kafkasink "github.com/spillwaylog/spillway/agent/sink/kafka"
 )
 
 // The bare producers stream, and wait for the broker only once a round.
@@ -47,7 +48,8 @@ func BenchmarkBroker(b *testing.B) {
 
 	b.Run("sink", func(b *testing.B) {
 		storetest.Sizes(b, roundBytes, func(b *testing.B, events []component.Event) {
-			storetest.Race(b, len(events), storetest.Drain(b, k.sink(b, newTopic(b)), events), producer(b, newTopic(b), events))
+			produce := producer(b, newTopic(b), events)
+			storetest.RaceSink(b, kafkasink.Sink, k.keys(newTopic(b), "groupId", ""), events, func(int) { produce() })
 		})
 	})
 	b.Run("source", func(b *testing.B) {
@@ -58,21 +60,23 @@ func BenchmarkBroker(b *testing.B) {
 				produce()
 			}
 			n, round := 4*len(events), 0
-			storetest.Race(b, n, func() {
+			ours := func() {
 				round++
 				rig := k.source(b, topic, "groupId", fmt.Sprint(topic, "-", round))
 				for left := n; left > 0; {
 					storetest.Must(b, rig.Channel.Consume(b.Context(), 10000, func(taken []component.Event) error { left -= len(taken); return nil }))
 				}
 				rig.Stop()
-			}, func() {
+			}
+			bare := func() {
 				round++
 				client := k.Client(b, kgo.ConsumeTopics(topic), kgo.ConsumerGroup(fmt.Sprint(topic, "-", round)))
 				defer client.Close()
 				for left := n; left > 0; {
 					left -= client.PollFetches(b.Context()).NumRecords()
 				}
-			})
+			}
+			storetest.Race(b, n, storetest.Runner{Name: "bare", Round: bare}, storetest.Runner{Name: "agent", Round: ours})
 		})
 	})
 	b.Run("channel", func(b *testing.B) {
@@ -81,7 +85,7 @@ func BenchmarkBroker(b *testing.B) {
 			defer stop()
 			topic := newTopic(b)
 			produce, consume := producer(b, topic, events), consumer(b, topic, len(events))
-			storetest.Race(b, len(events), func() {
+			ours := func() {
 				for chunk := range slices.Chunk(events, (2<<20)/len(events[0].Body)) {
 					storetest.Must(b, channel.Put(b.Context(), chunk))
 				}
@@ -91,7 +95,8 @@ func BenchmarkBroker(b *testing.B) {
 					left -= len(tx.Events())
 					storetest.Must(b, tx.Commit())
 				}
-			}, func() { produce(); consume() })
+			}
+			storetest.Race(b, len(events), storetest.Runner{Name: "bare", Round: func() { produce(); consume() }}, storetest.Runner{Name: "channel", Round: ours})
 		})
 	})
 }

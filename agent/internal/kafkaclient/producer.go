@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -132,61 +131,6 @@ func (p *Producer) Send(ctx context.Context, records []kgo.Record) map[int]error
 		}
 		for j, err := range p.Send(ctx, again) {
 			failures[half[j]] = err
-		}
-	}
-	return failures
-}
-
-func (p *Producer) sendOnce(ctx context.Context, records []kgo.Record) map[int]error {
-	if len(records) == 0 {
-		return nil
-	}
-	copies := slices.Clone(records) // The client writes into them.
-	var (
-		mu       sync.Mutex
-		outcomes = make([]kgo.ProduceResult, 0, len(records))
-		failed   bool
-		done     = make(chan struct{})
-	)
-	note := func(record *kgo.Record, err error) {
-		mu.Lock()
-		defer mu.Unlock()
-		outcomes, failed = append(outcomes, kgo.ProduceResult{Record: record, Err: err}), failed || err != nil
-		if len(outcomes) == len(copies) {
-			close(done)
-		}
-	}
-	for i := range copies {
-		p.kafka.Produce(ctx, &copies[i], note)
-	}
-	// Flush ends the lingering. It waits for other callers' records too, so it is not what is awaited.
-	flushing, stopFlushing := context.WithCancel(ctx)
-	defer stopFlushing()
-	go func() { _ = p.kafka.Flush(flushing) }()
-	select {
-	case <-done:
-	case <-ctx.Done(): // The client would notice only between its attempts.
-	}
-
-	mu.Lock()
-	defer mu.Unlock()
-	if len(outcomes) == len(copies) && !failed {
-		return nil
-	}
-	return failuresOf(copies, outcomes, context.Cause(ctx))
-}
-
-func failuresOf(records []kgo.Record, outcomes []kgo.ProduceResult, unanswered error) map[int]error {
-	answers := make(map[*kgo.Record]error, len(outcomes))
-	for _, outcome := range outcomes {
-		answers[outcome.Record] = outcome.Err
-	}
-	failures := map[int]error{}
-	for i := range records {
-		if err, answered := answers[&records[i]]; !answered {
-			failures[i] = unanswered
-		} else if err != nil {
-			failures[i] = err
 		}
 	}
 	return failures

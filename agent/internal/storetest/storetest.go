@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/spillwaylog/spillway/agent/component"
 	"github.com/spillwaylog/spillway/agent/componenttest"
@@ -128,45 +127,4 @@ func Binary(tb testing.TB) string {
 	path := filepath.Join(tb.TempDir(), "spillway")
 	peertest.Run(tb, "go", "build", "-o", path, "github.com/spillwaylog/spillway/cmd/spillway")
 	return path
-}
-
-// Sizes runs a benchmark on about that many bytes of small events, and of large ones.
-func Sizes(b *testing.B, bytes int, run func(b *testing.B, events []component.Event)) {
-	for _, size := range []int{200, 16 << 10} {
-		b.Run(fmt.Sprint(size, "B"), func(b *testing.B) { run(b, componenttest.Events(Lines(bytes/size, size)...)) })
-	}
-}
-
-// Drain returns a function that passes the events through the rig's channel and its sink.
-func Drain(b *testing.B, rig *componenttest.Rig, events []component.Event) func() {
-	return func() {
-		for chunk := range slices.Chunk(events, max(1, 200_000/len(events[0].Body))) {
-			_, err := rig.Channel.PutAsync(b.Context(), chunk...)
-			Must(b, err)
-		}
-		rig.AwaitDrained()
-	}
-}
-
-// Race times ours and a bare loop by turns, after a round to warm up. Each moves that many events.
-func Race(b *testing.B, events int, ours, bare func()) {
-	ours()
-	bare()
-	var ourTime, bareTime time.Duration
-	for b.Loop() {
-		start := time.Now()
-		ours()
-		middle := time.Now()
-		bare()
-		ourTime, bareTime = ourTime+middle.Sub(start), bareTime+time.Since(middle)
-	}
-	b.ReportMetric(float64(events*b.N)/ourTime.Seconds(), "events/s")
-	b.ReportMetric(float64(events*b.N)/bareTime.Seconds(), "bare-events/s")
-	b.ReportMetric(100*bareTime.Seconds()/ourTime.Seconds(), "%-of-bare")
-}
-
-// BatchOf returns how many of the events a sink takes at once, for a bare loop to do the same.
-func BatchOf(b *testing.B, t component.SinkType, keys componenttest.Keys, events []component.Event) int {
-	limits := componenttest.New(b, t, keys).(component.Batcher).BatchOptions()
-	return min(limits.MaxEvents, limits.MaxBytes/len(events[0].Body))
 }

@@ -76,12 +76,11 @@ func TestDirectoryWithoutItsPrefixIsNamed(t *testing.T) {
 func BenchmarkSink(b *testing.B) {
 	storetest.Sizes(b, 16<<20, func(b *testing.B, events []component.Event) {
 		keys := componenttest.Keys{"sink.directory": b.TempDir()}
-		rig, batch := componenttest.StartSink(b, Sink, keys, componenttest.Options{}), storetest.BatchOf(b, Sink, keys, events)
 		file, err := os.Create(filepath.Join(b.TempDir(), "bare"))
 		storetest.Must(b, err)
 		defer file.Close()
 		var text []byte
-		storetest.Race(b, len(events), storetest.Drain(b, rig, events), func() {
+		storetest.RaceSink(b, Sink, keys, events, func(batch int) {
 			for chunk := range slices.Chunk(events, batch) {
 				text = text[:0]
 				for _, event := range chunk {

@@ -30,6 +30,8 @@ type sink struct {
 	abort      context.CancelFunc
 	lastNumber int64
 	stored     partial.Stored
+	// first is reused, as most batches have only one bucket.
+	first bucket
 }
 
 func (k *sink) BatchOptions() component.BatchOptions { return k.batch }
@@ -60,6 +62,7 @@ func (k *sink) Deliver(ctx context.Context, batch component.Batch) error {
 	defer context.AfterFunc(ctx, k.abort)()
 	var refusals component.Refusals
 	buckets := k.sort(batch)
+	defer clear(k.first.events)
 	for _, b := range buckets {
 		reason, err := k.write(ctx, b)
 		if err != nil {
@@ -102,10 +105,11 @@ func (k *sink) sort(batch component.Batch) []*bucket {
 			last = byText[string(text)]
 		}
 		if last == nil {
-			last = &bucket{relative: string(text)}
-			if len(buckets) == 0 { // Most batches have one bucket.
-				last.events, last.indexes = make([]component.Event, 0, len(batch.Events)), make([]int, 0, len(batch.Events))
+			last = &k.first
+			if len(buckets) > 0 {
+				last = &bucket{}
 			}
+			*last = bucket{relative: string(text), events: last.events[:0], indexes: last.indexes[:0]}
 			byText[last.relative], buckets = last, append(buckets, last)
 		}
 		last.events, last.indexes = append(last.events, event), append(last.indexes, i)

@@ -204,13 +204,11 @@ func BenchmarkCluster(b *testing.B) {
 	defer client.Close()
 	storetest.Sizes(b, 24<<20, func(b *testing.B, events []component.Event) {
 		keys := storetest.With(plainText, "hdfs.path", "hdfs://"+h.Addr+"/ours/%Y-%m-%d")
-		rig, batch := componenttest.StartSink(b, Sink, keys, componenttest.Options{}), storetest.BatchOf(b, Sink, keys, events)
 		file, err := client.Create(fmt.Sprint("/bare", len(events)))
 		storetest.Must(b, err)
-		defer client.Remove(fmt.Sprint("/bare", len(events)))
 		defer file.Close()
 		var text []byte
-		storetest.Race(b, len(events), storetest.Drain(b, rig, events), func() {
+		storetest.RaceSink(b, Sink, keys, events, func(batch int) {
 			for chunk := range slices.Chunk(events, batch) {
 				text = text[:0]
 				for _, event := range chunk {

@@ -54,7 +54,7 @@ func newSink(env *component.Env, s *component.Settings) component.Sink {
 	brokers := kafkaclient.ReadBrokers(s)
 	k := &sink{
 		producer:        kafkaclient.ReadProducer(env, s, brokers),
-		batchSize:       s.Int("flumeBatchSize", 10000, 1, math.MaxInt32),
+		batchSize:       s.Int("flumeBatchSize", 50000, 1, math.MaxInt32),
 		timeout:         s.Duration("kafka.producer.delivery.timeout.ms", time.Minute, time.Millisecond),
 		topicHeader:     s.Word("topicHeader", "topic"),
 		timestampHeader: s.Word("timestampHeader", ""),
@@ -79,7 +79,7 @@ func newSink(env *component.Env, s *component.Settings) component.Sink {
 }
 
 func (k *sink) BatchOptions() component.BatchOptions {
-	return component.BatchOptions{MaxEvents: k.batchSize, MaxBytes: 8 << 20}
+	return component.BatchOptions{MaxEvents: k.batchSize, MaxBytes: 16 << 20}
 }
 
 func (k *sink) Start(context.Context) error { return k.producer.Start() }

@@ -146,9 +146,13 @@ func (b *builder) appendName() error {
 
 func (b *builder) readString() ([]byte, error) {
 	quoted, err := b.decoder.ReadValue()
-	if err == nil {
-		b.text, err = jsontext.AppendUnquote(b.text[:0], quoted)
+	if err != nil {
+		return nil, err
 	}
+	if bytes.IndexByte(quoted, '\\') < 0 { // The decoder has checked it already.
+		return quoted[1 : len(quoted)-1], nil
+	}
+	b.text, err = jsontext.AppendUnquote(b.text[:0], quoted)
 	return b.text, err
 }
 

@@ -175,8 +175,7 @@ func BenchmarkServer(b *testing.B) {
 					}
 				}
 				keys := componenttest.Keys{"uri": s.URI, "collection": "ours"}
-				rig, batch := componenttest.StartSink(b, Sink, keys, componenttest.Options{}), storetest.BatchOf(b, Sink, keys, events)
-				storetest.Race(b, len(events), storetest.Drain(b, rig, events), func() {
+				storetest.RaceSink(b, Sink, keys, events, func(batch int) {
 					for chunk := range slices.Chunk(documents, batch) {
 						_, err := s.db.Collection("bare", journaled).InsertMany(b.Context(), chunk, options.InsertMany().SetOrdered(false))
 						storetest.Must(b, err)

@@ -34,11 +34,13 @@ func readDecoder(s *component.Settings) decoder {
 }
 
 // position is a record's place as text. Neighbours share all of it but the offset.
-type position struct{ origin, partition, timestamp string }
+type position struct{ origin, partition, timestamp, offset string }
 
 func (d *decoder) events(consumer *kafkaclient.Consumer, cluster string, records []*kgo.Record) []component.Event {
 	d.batch, d.headers = d.batch[:0], d.headers[:0]
 	var at position
+	var offsets strings.Builder // one allocation for all
+	offsets.Grow(10 * len(records))
 	for i, record := range records {
 		if i == 0 || record.Partition != records[i-1].Partition || record.Topic != records[i-1].Topic {
 			at.origin, at.partition = cluster+record.Topic, strconv.Itoa(int(record.Partition))
@@ -46,6 +48,9 @@ func (d *decoder) events(consumer *kafkaclient.Consumer, cluster string, records
 		if i == 0 || !record.Timestamp.Equal(records[i-1].Timestamp) {
 			at.timestamp = strconv.FormatInt(record.Timestamp.UnixMilli(), 10)
 		}
+		var digits [20]byte
+		n, _ := offsets.Write(strconv.AppendInt(digits[:0], record.Offset, 10))
+		at.offset = offsets.String()[offsets.Len()-n:]
 		event, start := consumer.Event(record, d.flumeFormat), len(d.headers)
 		d.addHeaders(event.Headers, record, at)
 		event.Headers = slices.Clip(d.headers[start:])
@@ -81,7 +86,7 @@ func (d *decoder) addHeaders(own component.Headers, record *kgo.Record, at posit
 	}
 	add("timestamp", at.timestamp)
 	add("partition", at.partition)
-	add("offset", strconv.FormatInt(record.Offset, 10))
+	add("offset", at.offset)
 	if d.topicHeader != "" {
 		add(d.topicHeader, record.Topic)
 	}
