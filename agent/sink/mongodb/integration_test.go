@@ -85,6 +85,19 @@ func TestIntegration(t *testing.T) {
 		storetest.Refused(t, rig, map[string]int64{"failed validation": 1, "duplicate key": 1, unindexable: 1, tooLarge: 1})
 	})
 
+	t.Run("LargestDocumentAndSeveralCommands", func(t *testing.T) {
+		overhead := len((&builder{bodyField: "body"}).build(component.EventID{}, component.Event{}))
+		swelling := `{"a":[` + strings.Repeat("1,", 1<<20) + `1]}` // six times as large in BSON
+		storetest.Must(t, s.db.CreateCollection(t.Context(), "large", options.CreateCollection().SetValidator(bson.M{"bad": nil})))
+		rig := s.sink(t, "large")
+		rig.Put(componenttest.Events(strings.Repeat("x", maxDocumentBytes-overhead), swelling, swelling, `{"bad":1}`, swelling)...)
+		rig.AwaitDrained()
+		storetest.Refused(t, rig, map[string]int64{"failed validation": 1})
+		if n, err := s.db.Collection("large").CountDocuments(t.Context(), bson.D{}); n != 4 {
+			t.Errorf("%d documents, %v", n, err)
+		}
+	})
+
 	t.Run("RetryInsertsNothingTwice", func(t *testing.T) {
 		_, err := s.db.Collection("retry").Indexes().CreateOne(t.Context(), mongo.IndexModel{Keys: bson.M{"body": 1}, Options: options.Index().SetUnique(true)})
 		storetest.Must(t, err)

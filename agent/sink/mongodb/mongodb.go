@@ -3,12 +3,9 @@ package mongodb
 
 import (
 	"context"
-	"errors"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
-	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 
 	"github.com/spillwaylog/spillway/agent/component"
 )
@@ -25,7 +22,9 @@ const maxDocumentBytes = 16 << 20
 type sink struct {
 	config
 	client *mongo.Client
-	target *mongo.Collection
+	// concern is nil until the kind of server is known.
+	concern bson.Raw
+	command []byte
 }
 
 func (k *sink) BatchOptions() component.BatchOptions {
@@ -47,27 +46,6 @@ func (k *sink) connect() (err error) {
 	return err
 }
 
-// open returns the collection, with a write concern that is safe on the kind of server behind it.
-func (k *sink) open(ctx context.Context) (*mongo.Collection, error) {
-	if err := k.connect(); err != nil {
-		return nil, err
-	}
-	var hello struct {
-		ReplicaSet string `bson:"setName"`
-		Router     string `bson:"msg"`
-	}
-	db := k.client.Database(k.database)
-	if err := db.RunCommand(ctx, bson.M{"hello": 1}).Decode(&hello); err != nil {
-		return nil, err
-	}
-	// A standalone MongoDB 8 answers w:majority before its journal is written, even with j:true.
-	concern := writeconcern.WriteConcern{W: 1, Journal: new(true)}
-	if hello.ReplicaSet != "" || hello.Router != "" {
-		concern.W = k.replicas
-	}
-	return db.Collection(k.collection, options.Collection().SetWriteConcern(&concern)), nil
-}
-
 func (k *sink) Deliver(ctx context.Context, batch component.Batch) error {
 	var refusals component.Refusals
 	documents, indexes := make([]bson.Raw, 0, len(batch.Events)), make([]int, 0, len(batch.Events))
@@ -79,12 +57,13 @@ func (k *sink) Deliver(ctx context.Context, batch component.Batch) error {
 			documents, indexes = append(documents, document), append(indexes, i)
 		}
 	}
-	failures, err := k.insert(ctx, documents)
+	failures, err := k.insertAll(ctx, documents)
 	if err != nil {
+		k.concern = nil // The server may come back as another kind.
 		return err
 	}
 	for _, failure := range failures {
-		if storedEarlier(failure.WriteError) {
+		if storedEarlier(failure) {
 			continue
 		}
 		reason, forGood := refusalReasons[failure.Code]
@@ -94,29 +73,6 @@ func (k *sink) Deliver(ctx context.Context, batch component.Batch) error {
 		refusals = append(refusals, component.Refusal{Index: indexes[failure.Index], Reason: reason, Detail: failure.Message})
 	}
 	return refusals.Err()
-}
-
-// insert returns the documents' own failures, if all the others are stored for good.
-func (k *sink) insert(ctx context.Context, documents []bson.Raw) (_ []mongo.BulkWriteError, err error) {
-	if len(documents) == 0 {
-		return nil, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, k.timeout)
-	defer cancel()
-	if k.target == nil {
-		if k.target, err = k.open(ctx); err != nil {
-			return nil, err
-		}
-	}
-	// Unordered, so that a refused or repeated document does not keep out those after it.
-	_, err = k.target.InsertMany(ctx, documents, options.InsertMany().SetOrdered(false))
-	if bulk, ok := errors.AsType[mongo.BulkWriteException](err); ok && bulk.WriteConcernError == nil {
-		return bulk.WriteErrors, nil
-	}
-	if err != nil {
-		k.target = nil // The server may come back as another kind.
-	}
-	return nil, err
 }
 
 func (k *sink) Stop(ctx context.Context) error {
