@@ -112,6 +112,7 @@ func TestIntegration(t *testing.T) {
 	t.Run("SourceToSinkDoesNotLoop", k.testNoLoop)
 	t.Run("SourceCommitsOnlyWhatIsSafe", k.testSafeOffsets)
 	t.Run("Channel", k.testChannel)
+	t.Run("FlumeSharesTheChannelFormat", k.testFlume)
 	t.Run("Security", k.testSecurity)
 	t.Run("OneOfTwoAgentsKilled", k.testAgentKilled)
 	t.Run("BrokerKilled", k.testBrokerKilled)
@@ -233,6 +234,36 @@ func (k broker) testChannel(t *testing.T) {
 	}
 	if records := k.read(t, "channel", 3); len(records) != 3 {
 		t.Errorf("part of a refused put was stored: %.100q", values(records))
+	}
+}
+
+// Flume reads our channel's topic and writes each event, with its headers, to another.
+func (k broker) testFlume(t *testing.T) {
+	k.CreateTopic(t, "to-flume", 1)
+	k.CreateTopic(t, "from-flume", 1)
+	to, stop := k.channel(t, "to-flume")
+	defer stop()
+	storetest.Must(t, to.Put(t.Context(), []component.Event{storetest.Event("\xffbody", "日本", "語", "key", "k")}))
+	conf := peertest.WriteFile(t, "flume.conf", strings.ReplaceAll(`
+		a.channels = c
+		a.channels.c.type = org.apache.flume.channel.kafka.KafkaChannel
+		a.channels.c.kafka.bootstrap.servers = $broker
+		a.channels.c.kafka.topic = to-flume
+		a.sinks = k
+		a.sinks.k.type = org.apache.flume.sink.kafka.KafkaSink
+		a.sinks.k.channel = c
+		a.sinks.k.kafka.bootstrap.servers = $broker
+		a.sinks.k.kafka.topic = from-flume
+		a.sinks.k.useFlumeEventFormat = true`, "$broker", k.Addr))
+	peertest.Start(t, filepath.Join(peertest.Dir(t, "flume"), "bin", "flume-ng"), "agent", "-n", "a", "-f", conf, "-Xmx128m")
+	k.read(t, "from-flume", 1)
+
+	from, stop := k.channel(t, "from-flume")
+	defer stop()
+	tx, err := from.Take(t.Context(), component.TakeOptions{MaxEvents: 1})
+	storetest.Must(t, err)
+	if e := tx.Events()[0]; string(e.Body) != "\xffbody" || e.Headers.Get("日本") != "語" || e.Headers.Get("key") != "k" {
+		t.Errorf("%q", e)
 	}
 }
 

@@ -3,18 +3,22 @@
 package hdfs
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/colinmarc/hdfs/v2"
 
 	"github.com/spillwaylog/spillway/agent/component"
 	"github.com/spillwaylog/spillway/agent/componenttest"
 	"github.com/spillwaylog/spillway/agent/internal/peertest"
+	"github.com/spillwaylog/spillway/agent/internal/rolling"
 	"github.com/spillwaylog/spillway/agent/internal/storetest"
 )
 
@@ -56,6 +60,7 @@ func TestIntegration(t *testing.T) {
 	h := hadoop{peertest.StartHadoop(t, 1<<20)} // Small blocks, so that files span several.
 	t.Run("HadoopReadsEveryFormat", h.testFormats)
 	t.Run("BarePathAndOddHeaders", h.testPaths)
+	t.Run("TornWriteIsCutOff", h.testTornWrite)
 	t.Run("AgentKilled", h.testAgentKilled)
 	t.Run("ClusterKilled", h.testClusterKilled)
 }
@@ -130,6 +135,42 @@ func (h hadoop) testPaths(t *testing.T) {
 	storetest.Refused(t, rig, map[string]int64{"path too long": 1, "path leads through a file": 2})
 	rig.Stop()
 	storetest.Same(t, h.text(t, "/paths/*/FlumeData*"), slices.Repeat([]string{"odd"}, len(odd)))
+}
+
+// tearing is HDFS on which a write that starts with "torn" stores half of its data and fails.
+type tearing struct {
+	rolling.FileSystem
+	rolling.File
+}
+
+func (f tearing) Create(name string) (_ rolling.File, err error) {
+	f.File, err = f.FileSystem.Create(name)
+	return f, err
+}
+
+func (f tearing) Append(data []byte) error {
+	if !bytes.HasPrefix(data, []byte("torn")) {
+		return f.File.Append(data)
+	}
+	return errors.Join(f.File.Append(data[:len(data)/2]), errors.New("torn"))
+}
+
+func (h hadoop) testTornWrite(t *testing.T) {
+	k := componenttest.New(t, Sink, storetest.With(plainText, "hdfs.path", "hdfs://"+h.Addr+"/torn")).(*sink)
+	k.env.StateDir = t.TempDir()
+	p, err := k.location.resolve(t.Context(), time.Minute)
+	storetest.Must(t, err)
+	defer p.close()
+	w, err := rolling.Open(k.env, rolling.Options{FileSystem: tearing{FileSystem: p.files}, Format: k.format, Next: k.next})
+	storetest.Must(t, err)
+	defer w.Close()
+	for _, body := range []string{"whole", "torn in two"} {
+		if _, err := w.Write("/torn/f", componenttest.Events(body)); (err == nil) != (body == "whole") {
+			t.Fatalf("%s: %v", body, err)
+		}
+	}
+	h.awaitOpenFiles(t, "/torn", 0)
+	storetest.Same(t, h.text(t, "/torn/*"), []string{"whole"})
 }
 
 func (h hadoop) testAgentKilled(t *testing.T) {
