@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"log/slog"
 	"runtime"
 	"slices"
@@ -87,4 +88,26 @@ func RaceSink(b *testing.B, t component.SinkType, keys componenttest.Keys, event
 		}},
 		Runner{"agent", Drain(b, componenttest.StartSink(b, t, keys, componenttest.Options{}), events)},
 	)
+}
+
+// A SyncedFile is a local file or one on HDFS.
+type SyncedFile interface {
+	io.Writer
+	Sync() error
+}
+
+// BareLines returns a bare loop that writes the events to a file as lines, and syncs each batch.
+func BareLines(b *testing.B, file SyncedFile, events []component.Event) func(batchSize int) {
+	var text []byte
+	return func(batchSize int) {
+		for chunk := range slices.Chunk(events, batchSize) {
+			text = text[:0]
+			for _, event := range chunk {
+				text = append(append(text, event.Body...), '\n')
+			}
+			_, err := file.Write(text)
+			Must(b, err)
+			Must(b, file.Sync())
+		}
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -79,17 +78,6 @@ func BenchmarkSink(b *testing.B) {
 		file, err := os.Create(filepath.Join(b.TempDir(), "bare"))
 		storetest.Must(b, err)
 		defer file.Close()
-		var text []byte
-		storetest.RaceSink(b, Sink, keys, events, func(batch int) {
-			for chunk := range slices.Chunk(events, batch) {
-				text = text[:0]
-				for _, event := range chunk {
-					text = append(append(text, event.Body...), '\n')
-				}
-				_, err := file.Write(text)
-				storetest.Must(b, err)
-				storetest.Must(b, file.Sync())
-			}
-		})
+		storetest.RaceSink(b, Sink, keys, events, storetest.BareLines(b, file, events))
 	})
 }
