@@ -314,7 +314,7 @@ func (k broker) testSecurity(t *testing.T) {
 
 // The killed agent holds events in a memory channel, so only Kafka can give them back.
 func (k broker) testAgentKilled(t *testing.T) {
-	binary := storetest.Binary(t)
+	binary := peertest.Spillway(t)
 	for name, wiring := range map[string]string{
 		"by-source": `
 			a.sources = r

@@ -20,7 +20,7 @@ import (
 
 // The example files run as they are: only their environment points them at the test's servers.
 func TestIntegrationExamples(t *testing.T) {
-	binary, db, hadoop := Binary(t), peertest.StartMongoDB(t), peertest.StartHadoop(t, 128<<20)
+	binary, db, hadoop := peertest.Spillway(t), peertest.StartMongoDB(t), peertest.StartHadoop(t, 128<<20)
 	client, err := mongo.Connect(options.Client().ApplyURI(db.URI))
 	Must(t, err)
 	defer func() { _ = client.Disconnect(t.Context()) }()

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -119,12 +118,4 @@ func Interrupt(tb testing.TB, rig *componenttest.Rig, server *peertest.Process, 
 		return nil
 	})
 	Refused(tb, rig, nil)
-}
-
-// Binary builds the spillway command and returns its path.
-func Binary(tb testing.TB) string {
-	tb.Helper()
-	path := filepath.Join(tb.TempDir(), "spillway")
-	peertest.Run(tb, "go", "build", "-o", path, "github.com/spillwaylog/spillway/cmd/spillway")
-	return path
 }

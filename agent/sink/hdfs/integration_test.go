@@ -196,7 +196,7 @@ func (h hadoop) testAgentKilled(t *testing.T) {
 		a1.sinks.k1.hdfs.rollInterval = 0
 		a1.sinks.k1.hdfs.rollSize = 0
 		a1.sinks.k1.hdfs.rollCount = 0`, port, h.Addr))
-	binary := storetest.Binary(t)
+	binary := peertest.Spillway(t)
 	agent := peertest.Start(t, binary, "agent", "-f", conf, "--data-dir", t.TempDir())
 	agent.AwaitPort(port)
 	lines := storetest.Lines(20000, 200)
