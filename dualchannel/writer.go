@@ -1,7 +1,6 @@
 package dualchannel
 
 import (
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,6 +43,7 @@ type writer struct {
 	partlyDelivered *batch // the oldest in the group with a committed event
 	frames          [][]byte
 	promised        int64  // disk claims taken over from batches
+	resting         int    // syncs until it gathers again
 	seen            uint64 // c.absorbed when it last slept
 }
 
@@ -78,7 +78,6 @@ func (c *Channel) runWriter() {
 		if p.write {
 			if c.writeGroup() == nil {
 				failures = 0
-				runtime.Gosched() // Let the puts just acknowledged be followed by their next, to share a sync.
 				continue
 			}
 			failures++
@@ -236,13 +235,18 @@ func (c *Channel) writeGroup() error {
 		c.pacer.observeSync(syncTime, at)
 	}
 	c.totals.SyncLatency.observe(at.since(start))
+	waiting, puts := c.waiters.len(), c.ring.Puts()
 	c.markSynced(end, at)
+	acknowledged := waiting - c.waiters.len()
 	c.writeSettled(err)
 	c.mu.Unlock()
 
 	clear(w.group)
 	w.group, w.partlyDelivered = w.group[:0], nil
 	c.saveCheckpoint() // It records how far the log is synced, and what was skipped.
+	if acknowledged > 0 {
+		c.gather(acknowledged, puts)
+	}
 	return err
 }
 

@@ -123,8 +123,11 @@ func giveWay(tries int) {
 // Len returns the number of values in the ring at about this moment.
 func (r *Ring[T]) Len() int {
 	head := r.head.Load() // Before the tail, so that the difference is never negative.
-	return int(min(r.tail.Load()&^closedBit-head, uint64(len(r.slots))))
+	return int(min(r.Puts()-head, uint64(len(r.slots))))
 }
+
+// Puts returns how many values have ever been put, which is the position of the next.
+func (r *Ring[T]) Puts() uint64 { return r.tail.Load() &^ closedBit }
 
 // Cap returns the number of values the ring can hold.
 func (r *Ring[T]) Cap() int { return len(r.slots) }
