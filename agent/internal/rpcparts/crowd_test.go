@@ -72,7 +72,7 @@ func encoded(tb testing.TB, w wire, count, bodyBytes int) []byte {
 // stallersAround keeps hundreds of half-sent requests open, 4 GB in all as declared, while a good client sends.
 func stallersAround(t *testing.T, w wire, port int) {
 	large, small := encoded(t, w, 1, rpc.MaxCallBytes-100), encoded(t, w, 1, 30_000)
-	parts := [][]byte{large[:20], large[:200_000], large[:1_500_000], small[:20_000], small[:2]}
+	parts := [][]byte{large[:20], large[:200_000], large[:2_500_000], small[:20_000], small[:2]}
 	defer crowd(t, port, 400, func(i int, conn net.Conn) {
 		part := parts[i%len(parts)]
 		if i < 3 {
