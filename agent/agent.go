@@ -31,6 +31,8 @@ type Options struct {
 	DataDir string
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
+
+	adjustChannel func(*dualchannel.Options) // lets a test swap the disk
 }
 
 func (o Options) withDefaults() Options {

@@ -64,6 +64,9 @@ func (p *Plan) readChannel(part *part) {
 		ch.flumeFolders = flumeFolders(s, part.typeName)
 		ch.options = readChannelOptions(s, part.typeName)
 		ch.options.Logger = part.env.Logger
+		if adjust := p.options.adjustChannel; adjust != nil {
+			adjust(&ch.options)
+		}
 		s.Describef("%v in %s", ch.options.Durability, ch.folder)
 		for _, other := range p.channels {
 			if other.folder == ch.folder {
