@@ -24,8 +24,8 @@ type clue struct {
 func findClues(tree *syntax.Regexp) (clues []clue) {
 	switch tree.Op {
 	case syntax.OpLiteral:
-		if tree.Flags&syntax.FoldCase == 0 && !slices.Contains(tree.Rune, utf8.RuneError) {
-			return []clue{{literal: []byte(string(tree.Rune))}}
+		if literal := exactLiteral(tree); literal != nil {
+			return []clue{{literal: literal}}
 		}
 	case syntax.OpConcat, syntax.OpCapture, syntax.OpPlus:
 		before := 0
@@ -48,6 +48,15 @@ func findClues(tree *syntax.Regexp) (clues []clue) {
 		}
 	}
 	return clues
+}
+
+// exactLiteral returns the only bytes that tree matches, or nil.
+func exactLiteral(tree *syntax.Regexp) []byte {
+	inexact := func(c rune) bool { return c == utf8.RuneError || !utf8.ValidRune(c) } // U+FFFD also matches bad bytes
+	if tree.Op != syntax.OpLiteral || tree.Flags&syntax.FoldCase != 0 || slices.ContainsFunc(tree.Rune, inexact) {
+		return nil
+	}
+	return []byte(string(tree.Rune))
 }
 
 func addBounded(a, b int) int { return min(a, unbounded-b) + b }

@@ -27,9 +27,12 @@ var ErrTooSlow = errors.New("the pattern backtracks too much on this text")
 
 const backtrackingStackSlots = 4 << 20
 
+var lineEndBytes = bytes.Split([]byte(lineEnds), nil)
+
 // A Regexp is a compiled pattern. Many goroutines may use it at once.
 type Regexp struct {
 	linear       *regexp.Regexp // nil if the pattern is beyond it
+	sequence     sequence       // nil unless the pattern is one
 	backtracking *regexp2.Regexp
 	clues        []clue
 	mayBeEmpty   bool
@@ -63,7 +66,7 @@ func compile(pattern, before, after string) (*Regexp, error) {
 	// Go refuses some valid patterns, such as counts above 1000. Those backtrack.
 	linear := before + t.linear.String() + after
 	if tree, err := syntax.Parse(linear, syntax.Perl); err == nil {
-		re.linear = regexp.MustCompile(linear)
+		re.linear, re.sequence = regexp.MustCompile(linear), newSequence(tree)
 		re.clues, re.mayBeEmpty, re.looksBack = findClues(tree), mayBeEmpty(tree), looksBack(tree)
 	}
 	return re, nil
@@ -78,7 +81,10 @@ func (re *Regexp) Match(text []byte) (found bool, err error) {
 	if from < 0 {
 		return false, nil
 	}
-	if re.linearSuits(text) {
+	switch suits := re.linearSuits(text); {
+	case suits && re.sequence != nil:
+		return re.findLinear(text, from) != nil, nil
+	case suits:
 		return re.linear.Match(text[from:]), nil
 	}
 	err = re.backtrack(text, func([]int) bool { found = true; return false })
@@ -100,6 +106,14 @@ func (re *Regexp) Find(text []byte) (bounds []int, err error) {
 }
 
 func (re *Regexp) findLinear(text []byte, from int) []int {
+	if re.sequence != nil {
+		bounds := make([]int, 2*re.groups+2)
+		if found, sure := re.sequence.find(text, from, bounds); sure && found {
+			return bounds
+		} else if sure {
+			return nil
+		}
+	}
 	bounds := re.linear.FindSubmatchIndex(text[from:])
 	for i, bound := range bounds {
 		if bound >= 0 {
@@ -113,7 +127,7 @@ func (re *Regexp) linearSuits(text []byte) bool {
 	switch {
 	case re.linear == nil:
 		return false
-	case re.differsAtLineEnds && bytes.ContainsAny(text, lineEnds):
+	case re.differsAtLineEnds && slices.ContainsFunc(lineEndBytes, func(end []byte) bool { return bytes.Contains(text, end) }):
 		return false
 	}
 	return !re.differsAtWords || !slices.ContainsFunc(text, func(b byte) bool { return b >= utf8.RuneSelf })

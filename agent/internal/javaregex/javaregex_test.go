@@ -42,6 +42,7 @@ var replacements = []struct{ pattern, text, template, want string }{
 	{`\0101\x42\x{43}\cA\e\uD83D\uDE00`, "ABC\x01\x1b😀", "_", "_"},
 	{"(?x) a b # note\n c\\ ", "abc ", "_", "_"},
 	{`a{1001}|b{2,}?`, "bbb", "_", "_b"},
+	{`a{02,010}`, "aaa", "_", "_"},
 	{`(x)?y`, "y", "[$1]", "[]"},
 }
 

@@ -15,9 +15,10 @@ const (
 )
 
 var (
-	quantifier = regexp.MustCompile(`^(?:[*+?]|\{\d+(?:,\d*)?\})[?+]?`)
-	flagGroup  = regexp.MustCompile(`^\?([idmsuxU]*)(?:-([idmsuxU]*))?([:)])`)
-	quotation  = regexp.MustCompile(`(?s)\\Q.*?(?:\\E|\z)|\\.`)
+	quantifier   = regexp.MustCompile(`^(?:[*+?]|\{\d+(?:,\d*)?\})[?+]?`)
+	leadingZeros = regexp.MustCompile(`([{,])0+(\d)`)
+	flagGroup    = regexp.MustCompile(`^\?([idmsuxU]*)(?:-([idmsuxU]*))?([:)])`)
+	quotation    = regexp.MustCompile(`(?s)\\Q.*?(?:\\E|\z)|\\.`)
 )
 
 // A translator rewrites a Java pattern for each engine. It spells out classes,
@@ -76,7 +77,7 @@ func (t *translator) alternatives(depth int) {
 		t.skipComments()
 		repeat := quantifier.FindString(t.rest)
 		t.take(repeat)
-		t.write(repeat)
+		t.write(leadingZeros.ReplaceAllString(repeat, "$1$2")) // Go would take {01} for text
 		if len(repeat) > 1 && strings.HasSuffix(repeat, "+") {
 			t.needsBacktracking = true
 		}
