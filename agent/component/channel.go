@@ -15,6 +15,8 @@ type Channel interface {
 	// Put returns nil once the events are safe. It keeps no reference to them. An
 	// error that wraps [ErrFull] is retried for a source that pushes back. One
 	// after which some of the events may be stored should wrap [ErrInDoubt].
+	// [Refusals] sends the events that it lists to the dead letters, and says that
+	// all the others are safe.
 	Put(ctx context.Context, events []Event) error
 	// Take waits for at least one event, or until its context ends, and leases the
 	// oldest ones. Each sink has its own takes open, and an event is in one take at

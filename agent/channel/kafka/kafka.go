@@ -59,40 +59,40 @@ func (c *channel) Stop(context.Context) error {
 
 // Put waits out an outage, which pushes back on the source as a full channel does.
 func (c *channel) Put(ctx context.Context, events []component.Event) error {
-	records, err := c.records(events)
-	if err != nil {
-		return err
-	}
+	records, indexes, refusals := c.records(events)
 	for pause := (retry.Backoff{}); ; {
 		failures := c.producer.Send(ctx, records)
-		if len(failures) == 0 {
-			c.outage.Recovered(c.env.Logger, "writing to Kafka again")
-			return nil
-		}
-		var left []kgo.Record
-		for i := range records {
-			if failures[i] == nil {
+		var passing error
+		left := 0
+		for i := 0; i < len(records) && len(failures) > 0; i++ {
+			if failure := failures[i]; failure == nil {
 				continue
-			}
-			left, err = append(left, records[i]), failures[i]
-			if kafkaclient.Objection(err) != "" || c.producer.HeaderNamedNoPartition(&records[i], err) {
-				return fmt.Errorf("%w: Kafka refused one of the events: %w", component.ErrInDoubt, err)
+			} else if reason := c.producer.Objection(&records[i], failure); reason != "" {
+				refusals = append(refusals, component.Refusal{Index: indexes[i], Reason: reason, Detail: failure.Error()})
+			} else {
+				records[left], indexes[left], passing = records[i], indexes[i], failure
+				left++
 			}
 		}
-		c.outage.Failed(c.env.Logger, "cannot write to Kafka; retrying", err)
-		if records = left; pause.Wait(ctx) != nil {
-			return fmt.Errorf("%w: %w", component.ErrInDoubt, err)
+		if left == 0 {
+			c.outage.Recovered(c.env.Logger, "writing to Kafka again")
+			return refusals.Err()
+		}
+		c.outage.Failed(c.env.Logger, "cannot write to Kafka; retrying", passing)
+		if records = records[:left]; pause.Wait(ctx) != nil {
+			return fmt.Errorf("%w: %w", component.ErrInDoubt, passing)
 		}
 	}
 }
 
 // records copies the events, as the client may read them after Put has given up.
-func (c *channel) records(events []component.Event) ([]kgo.Record, error) {
+func (c *channel) records(events []component.Event) (records []kgo.Record, indexes []int, refusals component.Refusals) {
 	size := 0
 	for _, event := range events {
 		size += len(event.Body) + 32*(1+len(event.Headers))
 	}
-	values, records := make([]byte, 0, size), make([]kgo.Record, len(events))
+	values := make([]byte, 0, size)
+	records, indexes = make([]kgo.Record, 0, len(events)), make([]int, 0, len(events))
 	for i, event := range events {
 		start := len(values)
 		if c.flumeFormat {
@@ -100,15 +100,13 @@ func (c *channel) records(events []component.Event) ([]kgo.Record, error) {
 		} else {
 			values = append(values, event.Body...)
 		}
-		var ok bool
-		if records[i], ok = c.producer.Record(c.topic, event.Headers, values[start:]); !ok {
-			return nil, fmt.Errorf("the partition header of event %d of the batch is not a partition's number", i+1)
-		}
-		if !c.producer.Fits(&records[i]) {
-			return nil, fmt.Errorf("%w: an event of %d bytes is over kafka.producer.max.request.size", component.ErrTooLarge, len(records[i].Value))
+		if record, ok := c.producer.Record(c.topic, event.Headers, values[start:]); ok {
+			records, indexes = append(records, record), append(indexes, i)
+		} else {
+			refusals = append(refusals, component.Refusal{Index: i, Reason: kafkaclient.NoSuchPartition})
 		}
 	}
-	return records, nil
+	return records, indexes, refusals
 }
 
 func (c *channel) Take(ctx context.Context, limits component.TakeOptions) (component.Tx, error) {

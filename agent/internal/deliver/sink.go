@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -82,7 +80,7 @@ func (s *Sink) deliver(taking, working context.Context, batch component.Batch) (
 
 	var letters []deadletter.Letter
 	if refusals, ok := errors.AsType[component.Refusals](err); ok {
-		letters, err = s.letters(batch.Events, refusals)
+		letters, err = deadletter.Letters(s.name, batch.Events, refusals, s.health.Redact)
 	}
 	if err != nil {
 		c.FailedBatches.Add(1)
@@ -98,19 +96,6 @@ func (s *Sink) deliver(taking, working context.Context, batch component.Batch) (
 		c.FullBatches.Add(1)
 	} else {
 		c.ShortBatches.Add(1)
-	}
-	return letters, nil
-}
-
-func (s *Sink) letters(events []component.Event, refusals component.Refusals) ([]deadletter.Letter, error) {
-	refusals = slices.SortedStableFunc(slices.Values(refusals), func(a, b component.Refusal) int { return cmp.Compare(a.Index, b.Index) })
-	var letters []deadletter.Letter
-	for _, r := range slices.CompactFunc(refusals, func(a, b component.Refusal) bool { return a.Index == b.Index }) {
-		if r.Index < 0 || r.Index >= len(events) {
-			return nil, fmt.Errorf("the sink refused event %d of a batch of %d", r.Index, len(events))
-		}
-		cause := deadletter.Cause{From: s.name, Reason: cmp.Or(r.Reason, "refused")}
-		letters = append(letters, deadletter.Letter{Event: events[r.Index], Cause: cause, Detail: s.health.Redact(r.Detail)})
 	}
 	return letters, nil
 }

@@ -4,7 +4,6 @@ package kafkaclient_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -112,6 +111,7 @@ func TestIntegration(t *testing.T) {
 	t.Run("SourceToSinkDoesNotLoop", k.testNoLoop)
 	t.Run("SourceCommitsOnlyWhatIsSafe", k.testSafeOffsets)
 	t.Run("Channel", k.testChannel)
+	t.Run("ChannelRefusals", k.testChannelRefusals)
 	t.Run("FlumeSharesTheChannelFormat", k.testFlume)
 	t.Run("Security", k.testSecurity)
 	t.Run("OneOfTwoAgentsKilled", k.testAgentKilled)
@@ -204,9 +204,6 @@ func (k broker) testChannel(t *testing.T) {
 	writer, stopWriter := k.channel(t, "channel")
 	defer stopWriter()
 	storetest.Must(t, writer.Put(t.Context(), []component.Event{storetest.Event("a", "h", "v", "key", "k"), storetest.Event("b"), storetest.Event("c")}))
-	if err := writer.Put(t.Context(), componenttest.Events("small", strings.Repeat("x", 2<<20))); !errors.Is(err, component.ErrTooLarge) {
-		t.Errorf("a large event gave %v", err)
-	}
 	take := func(c component.Channel, want string, attempt int) component.Tx {
 		tx, err := c.Take(t.Context(), component.TakeOptions{MaxEvents: 1})
 		storetest.Must(t, err)
@@ -232,9 +229,18 @@ func (k broker) testChannel(t *testing.T) {
 	if again := take(reader, "b", 1); again.ID(0) != open.ID(0) || again.ID(0) == a.ID(0) {
 		t.Error("IDs are not stable and distinct")
 	}
-	if records := k.read(t, "channel", 3); len(records) != 3 {
-		t.Errorf("part of a refused put was stored: %.100q", values(records))
-	}
+}
+
+func (k broker) testChannelRefusals(t *testing.T) {
+	k.CreateTopic(t, "large", 1)
+	k.CreateTopic(t, "narrow", 1, "max.message.bytes=5000")
+	k.write(t, "large", "before", strings.Repeat("x", 6000), "after")
+	rig := componenttest.StartSource(t, kafkasource.Source, k.keys("large", "kafka.consumer.auto.offset.reset", "earliest"), componenttest.Options{
+		Channel: k.keys("narrow", "type", "kafka", "parseAsFlumeEvent", "false"), With: component.Registry{kafkachannel.Channel},
+	})
+	k.awaitCommitted(t, "large", 3)
+	storetest.Refused(t, rig, map[string]int64{"too large": 1})
+	storetest.Same(t, values(k.read(t, "narrow", 2)), []string{"before", "after"})
 }
 
 // Flume reads our channel's topic and writes each event, with its headers, to another.

@@ -20,7 +20,6 @@ type Producer struct {
 	client
 	connection       connection
 	options          []kgo.Opt
-	maxBatchBytes    int
 	partitionHeader  string
 	defaultPartition int32
 }
@@ -40,14 +39,14 @@ func ReadProducer(env *component.Env, settings *component.Settings, brokers []st
 		"max.in.flight.requests.per.connection", "key.serializer", "value.serializer")
 	p := &Producer{
 		connection:       readConnection(env, s, brokers),
-		maxBatchBytes:    s.Int("max.request.size", 1<<20, 1024, 1<<30),
 		partitionHeader:  settings.Word("partitionIdHeader", ""),
 		defaultPartition: int32(settings.Int("defaultPartitionId", anyPartition, 0, math.MaxInt32)),
 	}
+	maxBatchBytes := s.Int("max.request.size", 1<<20, 1024, 1<<30)
 	p.options = append(readAcks(s),
 		kgo.ProducerBatchCompression(compressions[s.Enum("compression.type", "none", "none", "gzip", "snappy", "lz4", "zstd")]),
 		kgo.ProduceRequestTimeout(s.Duration("request.timeout.ms", 10*time.Second, time.Millisecond)),
-		kgo.ProducerBatchMaxBytes(int32(p.maxBatchBytes)), kgo.BrokerMaxWriteBytes(int32(max(p.maxBatchBytes, 100<<20))),
+		kgo.ProducerBatchMaxBytes(int32(maxBatchBytes)), kgo.BrokerMaxWriteBytes(int32(max(maxBatchBytes, 100<<20))),
 		kgo.RecordPartitioner(partitioner{}),
 		kgo.UnknownTopicRetries(20), // about five seconds, for a broker to create the topic
 	)
@@ -103,12 +102,6 @@ func (p *Producer) Record(topic string, headers component.Headers, value []byte)
 	return record, true
 }
 
-// Fits reports whether a record without headers is within max.request.size.
-func (p *Producer) Fits(record *kgo.Record) bool {
-	const framing = 128 // of the batch and the record, rounded up
-	return len(record.Key)+len(record.Value)+framing <= p.maxBatchBytes
-}
-
 // Send writes records, and returns by index the errors of those that Kafka has not acknowledged.
 // The client goes on retrying until ctx ends. It may read the records' bytes even after that.
 func (p *Producer) Send(ctx context.Context, records []kgo.Record) map[int]error {
@@ -119,7 +112,7 @@ func (p *Producer) Send(ctx context.Context, records []kgo.Record) map[int]error
 	// A broker that objects to one record fails its whole batch, and the client those behind it.
 	var suspects []int
 	for i := range records {
-		if Objection(failures[i]) != "" {
+		if contentFault(failures[i]) != "" {
 			suspects = append(suspects, i)
 		}
 	}
@@ -136,8 +129,8 @@ func (p *Producer) Send(ctx context.Context, records []kgo.Record) map[int]error
 	return failures
 }
 
-// Objection returns why Kafka will never take a record, given its error from Send, or "" if it yet may.
-func Objection(err error) string {
+// contentFault returns the reason in an error that blames a record's content, or else "".
+func contentFault(err error) string {
 	switch {
 	case errors.Is(err, kerr.MessageTooLarge), errors.Is(err, kerr.RecordListTooLarge):
 		return "too large"
@@ -149,10 +142,16 @@ func Objection(err error) string {
 	return ""
 }
 
-// HeaderNamedNoPartition reports whether a record failed because the partition in its header does not exist.
-func (p *Producer) HeaderNamedNoPartition(record *kgo.Record, err error) bool {
+// NoSuchPartition is the reason to refuse an event whose partition header names none.
+const NoSuchPartition = "no such partition"
+
+// Objection returns why Kafka will never take a record, given its error from Send, or "" if it yet may.
+func (p *Producer) Objection(record *kgo.Record, err error) string {
 	// The client has no error value for this.
-	return record.Partition != p.defaultPartition && strings.HasPrefix(err.Error(), "invalid record partitioning choice")
+	if record.Partition != p.defaultPartition && strings.HasPrefix(err.Error(), "invalid record partitioning choice") {
+		return NoSuchPartition
+	}
+	return contentFault(err)
 }
 
 // A partitioner obeys a record's Partition if it is set, and otherwise chooses as Java's client does.

@@ -2,6 +2,7 @@ package route
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -127,6 +128,9 @@ func (o *Output) putCustom(ctx context.Context, s *scratch, how manner) error {
 			continue
 		}
 		err := persist(ctx, how, func() error { return target.Custom.Put(ctx, s.required[i]) })
+		if refusals, ok := errors.AsType[component.Refusals](err); ok {
+			stored, err = true, o.keepRefused(ctx, how, target.Name, s.required[i], refusals)
+		}
 		if err != nil && stored { // a custom channel cannot take a put back
 			return fmt.Errorf("%w: channel %s: %s", component.ErrInDoubt, target.Name, err.Error())
 		} else if err != nil {
@@ -135,6 +139,19 @@ func (o *Output) putCustom(ctx context.Context, s *scratch, how manner) error {
 		stored = true
 	}
 	return nil
+}
+
+// keepRefused sends to the dead letters what a custom channel will never take.
+func (o *Output) keepRefused(ctx context.Context, how manner, channel string, events []component.Event, refusals component.Refusals) error {
+	letters, err := deadletter.Letters(channel, events, refusals, o.config.Health.Redact)
+	if err != nil || len(letters) == 0 {
+		return err
+	}
+	return persist(ctx, how, func() error {
+		kept, err := o.config.DeadLetters.Keep(ctx, letters)
+		letters = letters[kept:]
+		return err
+	})
 }
 
 // publish fills the reserved room. A receipt also vouches for the source's earlier

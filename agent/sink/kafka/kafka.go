@@ -121,13 +121,10 @@ func (k *sink) Deliver(ctx context.Context, batch component.Batch) error {
 // objection returns why record i can never be written, or "" if it yet may.
 // What the settings name is waited for; what a header names is not.
 func (k *sink) objection(i int, err error) string {
-	switch {
-	case k.sent[i].topicFromHeader && (errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.InvalidTopicException)):
+	if k.sent[i].topicFromHeader && (errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.InvalidTopicException)) {
 		return "no such topic"
-	case k.producer.HeaderNamedNoPartition(&k.records[i], err):
-		return "no such partition"
 	}
-	return kafkaclient.Objection(err)
+	return k.producer.Objection(&k.records[i], err)
 }
 
 // prepare fills k.records and k.sent with the events that can be tried.
@@ -156,7 +153,7 @@ func (k *sink) prepare(ctx context.Context, batch component.Batch) (refusals com
 		case topic == origin:
 			refusals = append(refusals, component.Refusal{Index: i, Reason: "would loop", Detail: "it was read from " + topic})
 		case !partitionOK:
-			refusals = append(refusals, component.Refusal{Index: i, Reason: "no such partition"})
+			refusals = append(refusals, component.Refusal{Index: i, Reason: kafkaclient.NoSuchPartition})
 		default:
 			k.copyHeaders(&record, event.Headers, now)
 			k.records, k.sent = append(k.records, record), append(k.sent, sent{i, fromHeader})
