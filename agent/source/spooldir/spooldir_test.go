@@ -41,7 +41,7 @@ func (s *spool) add(name, text string) {
 }
 
 func (s *spool) start() *componenttest.Rig {
-	return componenttest.StartSource(s, Source, s.keys, componenttest.Options{})
+	return componenttest.StartSource(s.TB, Source, s.keys, componenttest.Options{})
 }
 
 func (s *spool) awaitFiles(want ...string) {

@@ -32,7 +32,7 @@ func newSite(tb testing.TB, pattern string, keys componenttest.Keys) *site {
 	return s
 }
 
-func (s *site) start()                  { s.Rig = componenttest.StartSource(s, Source, s.keys, s.options) }
+func (s *site) start()                  { s.Rig = componenttest.StartSource(s.TB, Source, s.keys, s.options) }
 func (s *site) path(name string) string { return filepath.Join(s.dir, name) }
 func (s *site) rename(from, to string)  { Must(s, os.Rename(s.path(from), s.path(to))) }
 
