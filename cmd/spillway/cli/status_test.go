@@ -38,3 +38,21 @@ func TestOperatorsCommandsSayWhatTheyShould(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryCommandsHelpHasExamples(t *testing.T) {
+	var commands, ignored strings.Builder
+	cli.Run(t.Context(), []string{"__completeNoDesc", ""}, nil, &commands, &ignored)
+	names := strings.Fields(commands.String())
+	if len(names) < 10 {
+		t.Fatalf("found only the commands %q", names)
+	}
+	for _, name := range names {
+		if name == "help" || name == "completion" || name[0] == ':' {
+			continue
+		}
+		var help strings.Builder
+		if cli.Run(t.Context(), []string{name, "--help"}, nil, &help, &help); !strings.Contains(help.String(), "\nExamples:\n") {
+			t.Errorf("the help of %s has no examples", name)
+		}
+	}
+}
