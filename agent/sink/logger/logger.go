@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"math"
+	"time"
 	"unicode/utf8"
 
 	"github.com/spillwaylog/spillway/agent/component"
@@ -25,17 +26,23 @@ type sink struct {
 }
 
 func (s *sink) Deliver(ctx context.Context, batch component.Batch) error {
+	if !s.log.Enabled(ctx, slog.LevelInfo) {
+		return nil
+	}
 	for _, event := range batch.Events {
 		headers := make([]slog.Attr, len(event.Headers))
 		for i, header := range event.Headers {
 			headers[i] = slog.String(header.Key, header.Value)
 		}
 		body := clip(event.Body, s.maxBytes)
-		attrs := []slog.Attr{slog.String("body", string(body)), slog.GroupAttrs("headers", headers...)}
+		line := slog.NewRecord(time.Now(), slog.LevelInfo, "event", 0)
+		line.AddAttrs(slog.String("body", string(body)), slog.GroupAttrs("headers", headers...))
 		if len(body) < len(event.Body) {
-			attrs = append(attrs, slog.Int("bytes", len(event.Body)))
+			line.AddAttrs(slog.Int("bytes", len(event.Body)))
 		}
-		s.log.LogAttrs(ctx, slog.LevelInfo, "event", attrs...)
+		if err := s.log.Handler().Handle(ctx, line); err != nil { // the Logger would hide it
+			return err
+		}
 	}
 	return nil
 }

@@ -30,6 +30,14 @@ func TestEventsAreReadableAndStayOnOneLine(t *testing.T) {
 	}
 }
 
+func TestALogThatCannotBeWrittenIsAFailure(t *testing.T) {
+	reader, out := io.Pipe()
+	reader.Close()
+	if newSink(out, nil).Deliver(t.Context(), component.Batch{Events: make([]component.Event, 1)}) == nil {
+		t.Error("the event counts as delivered")
+	}
+}
+
 func BenchmarkDeliver(b *testing.B) {
 	for name, size := range map[string]int{"small": 200, "large": 64 << 10} {
 		b.Run(name, func(b *testing.B) {

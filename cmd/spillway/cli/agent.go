@@ -74,6 +74,11 @@ func runAgent(cmd *cobra.Command, f *agentFlags, registry component.Registry) er
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
+	// Neither a log whose reader has gone nor a repeated SIGTERM may cut the saving of
+	// events short. They are caught and not ignored, which child processes would inherit.
+	unheeded := make(chan os.Signal, 1)
+	signal.Notify(unheeded, syscall.SIGPIPE, syscall.SIGTERM)
+	defer signal.Stop(unheeded)
 
 	read := f.read
 	switch {

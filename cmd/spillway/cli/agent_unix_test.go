@@ -3,6 +3,7 @@
 package cli_test
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"flag"
@@ -46,6 +47,12 @@ type ownMain struct {
 
 // startOwnMain runs it under the name flume-ng, with dir as its working and state folder.
 func startOwnMain(t *testing.T, dir string, env []string, args ...string) *ownMain {
+	p := newOwnMain(t, dir, env, args...)
+	p.start()
+	return p
+}
+
+func newOwnMain(t *testing.T, dir string, env []string, args ...string) *ownMain {
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
@@ -54,21 +61,23 @@ func startOwnMain(t *testing.T, dir string, env []string, args ...string) *ownMa
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer log.Close()
+	t.Cleanup(func() { log.Close() })
 	cmd := exec.CommandContext(t.Context(), self, append([]string{"-test.run=^TestUsersOwnMain$", "--"}, args...)...)
 	cmd.Args[0], cmd.Dir, cmd.Stderr = "flume-ng", dir, log
 	cmd.Env = append(append(os.Environ(), "SPILLWAY_TEST_OWN_MAIN=1", "XDG_STATE_HOME="+dir, "GORACE=atexit_sleep_ms=0"), env...)
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
+	return &ownMain{cmd, t, log.Name()}
+}
+
+func (p *ownMain) start() {
+	if err := p.Start(); err != nil {
+		p.t.Fatal(err)
 	}
-	p := &ownMain{cmd, t, log.Name()}
-	t.Cleanup(func() {
-		_ = cmd.Wait() // the test's context has killed it, if it still ran
-		if t.Failed() {
-			t.Log(p.logged())
+	p.t.Cleanup(func() {
+		_ = p.Wait() // the test's context has killed it, if it still ran
+		if p.t.Failed() {
+			p.t.Log(p.logged())
 		}
 	})
-	return p
 }
 
 func (p *ownMain) logged() string {
@@ -118,7 +127,34 @@ func TestFlumesCommandLineAndSIGTERMWithAStuckSink(t *testing.T) {
 		t.Errorf("a second process: %v: %s", err, second.logged())
 	}
 
+	// Scripts repeat the signal until the process is gone.
+	p.send(syscall.SIGTERM)
+	time.Sleep(200 * time.Millisecond)
 	p.terminate()
+	expectSaved(t, dir)
+}
+
+// Ctrl-C on "spillway agent 2>&1 | tee log" ends the reader first.
+func TestTheAgentOutlivesTheReaderOfItsLog(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	conf := writeConf(t, filepath.Join(dir, "a.conf"), countingAgent+"thrift\na1.sinks.k1.hostname = 127.0.0.1\na1.sinks.k1.port = "+unusedPort(t))
+	p := newOwnMain(t, dir, nil, "agent", "-f", conf)
+	p.Stderr = nil
+	log, err := p.StderrPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.start()
+	for lines := bufio.NewScanner(log); lines.Scan() && !strings.Contains(lines.Text(), "delivery failed"); {
+	}
+	log.Close()
+	p.terminate()
+	expectSaved(t, dir)
+}
+
+func expectSaved(t *testing.T, dir string) {
+	t.Helper()
 	folders, _ := filepath.Glob(filepath.Join(dir, "spillway", "a1-*", "channels", "c1"))
 	if len(folders) != 1 {
 		t.Fatalf("found %v", folders)

@@ -19,7 +19,7 @@ import (
 )
 
 // Main runs the command line with the built-in components and any extra ones, and
-// exits. SIGINT or SIGTERM asks the command to stop; a second one ends the process.
+// exits. SIGINT or SIGTERM asks the command to stop; a second SIGINT ends the process.
 func Main(extra ...component.Registration) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
