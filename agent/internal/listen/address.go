@@ -22,6 +22,8 @@ func ReadHost(s *component.Settings, key, fallback string) string {
 	_, err := netip.ParseAddr(host)
 	switch {
 	case err == nil || hostName.MatchString(host):
+	case strings.Contains(host, "@"): // not quoted, as it may hold a password
+		s.Errorf(key, "must be the host alone, with no user")
 	case strings.Contains(host, ":"):
 		s.Errorf(key, "%q must be the host alone; the port has a key of its own", host)
 	default:
