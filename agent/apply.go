@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,7 +9,6 @@ import (
 	"time"
 
 	"github.com/spillwaylog/spillway/agent/internal/deadletter"
-	"github.com/spillwaylog/spillway/dualchannel"
 )
 
 // How long each step of stopping may take. Together they stay below the ten
@@ -57,10 +57,9 @@ func (a *Agent) apply(p *Plan) error {
 // sharedWith returns the running components that the plan has too, and puts them
 // into the plan in place of their unstarted twins.
 func (now pipeline) sharedWith(p *Plan) (kept pipeline) {
+	kept.channels = now.lastingChannels(p)
 	for i, planned := range p.channels {
-		if ch := find(now.channels, planned.name); ch != nil && ch.sameKeys(planned.part) {
-			p.channels[i], kept.channels = ch, append(kept.channels, ch)
-		}
+		p.channels[i] = cmp.Or(find(kept.channels, planned.name), planned)
 	}
 	for i, planned := range p.sinks {
 		if k := find(now.sinks, planned.name); k != nil && k.sameKeys(planned.part) {
@@ -84,12 +83,46 @@ func (now pipeline) sharedWith(p *Plan) (kept pipeline) {
 		for j, ch := range planned.channels {
 			planned.channels[j] = find(p.channels, ch.name)
 		}
-		src := find(now.sources, planned.name)
-		if src != nil && src.sameKeys(planned.part) && slices.Equal(src.channels, planned.channels) && sameDeadLetters {
+		if src := find(now.sources, planned.name); src != nil && now.lasts(src, p, kept.channels) {
 			p.sources[i], kept.sources = src, append(kept.sources, src)
 		}
 	}
 	return kept
+}
+
+// lastingChannels returns the running channels that the plan lets run on. A memory
+// channel that is behind restarts along with a source that holds its receipts: only
+// by saving its events can it complete them, and the source would repeat the rest.
+func (now pipeline) lastingChannels(p *Plan) []*channel {
+	lasting := slices.DeleteFunc(slices.Clone(now.channels), func(ch *channel) bool {
+		planned := find(p.channels, ch.name)
+		return planned == nil || !ch.sameKeys(planned.part)
+	})
+	for before := -1; before != len(lasting); { // each channel that goes takes more sources with it
+		before = len(lasting)
+		for _, src := range now.sources {
+			if src.output.GaveReceipts() && !now.lasts(src, p, lasting) {
+				lasting = slices.DeleteFunc(lasting, func(ch *channel) bool { return slices.Contains(src.channels, ch) && now.behindInMemory(ch) })
+			}
+		}
+	}
+	return lasting
+}
+
+// lasts reports whether the plan lets a source run on, given the channels that do.
+func (now pipeline) lasts(src *source, p *Plan, channels []*channel) bool {
+	planned := find(p.sources, src.name)
+	return planned != nil && src.sameKeys(planned.part) && len(without(src.channels, channels)) == 0 && now.deadSpec == p.deadLetters
+}
+
+// behindInMemory reports whether ch is a memory channel that may not deliver what it
+// holds while a source stops.
+func (now pipeline) behindInMemory(ch *channel) bool {
+	if !ch.holdsOnlyInMemory() {
+		return false
+	}
+	working := func(f *feed) bool { return f.channel == ch && !f.failing() }
+	return ch.local.Stats().OldestAge > sourceGrace/2 || !slices.ContainsFunc(now.feeds, working)
 }
 
 // bringUp starts the components that the plan has and the pipeline lacks. Sources
@@ -107,6 +140,7 @@ func (now *pipeline) bringUp(p *Plan) (err error) {
 	if now.sinks, err = startMissing(p.sinks, now.sinks, (*sink).start); err != nil {
 		return err
 	}
+	addClaims(p)
 	now.sources, err = startMissing(p.sources, now.sources, func(src *source) error { return src.start(now.dead) })
 	return err
 }
@@ -176,9 +210,7 @@ func (a *Agent) takeDown(gone pipeline) error {
 // they hold: their users asked to be spared the disk.
 func drain(gone pipeline) {
 	delivering := func(f *feed) bool {
-		ch := f.channel
-		return ch.isLocal() && ch.options.Durability == dualchannel.MemoryOnly && slices.Contains(gone.channels, ch) &&
-			ch.local.Stats().Queued > 0 && !f.failing()
+		return slices.Contains(gone.channels, f.channel) && f.channel.holdsOnlyInMemory() && !f.failing()
 	}
 	for deadline := time.Now().Add(drainGrace); slices.ContainsFunc(gone.feeds, delivering) && time.Now().Before(deadline); {
 		time.Sleep(5 * time.Millisecond)

@@ -51,6 +51,11 @@ type channel struct {
 
 func (ch *channel) isLocal() bool { return ch.folder != "" }
 
+// holdsOnlyInMemory reports whether ch is a memory channel with undelivered events.
+func (ch *channel) holdsOnlyInMemory() bool {
+	return ch.isLocal() && ch.options.Durability == dualchannel.MemoryOnly && ch.local.Stats().Queued > 0
+}
+
 func (p *Plan) readChannel(part *part) {
 	p.equip(part, "channel")
 	s := part.settings

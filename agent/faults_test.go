@@ -11,12 +11,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/spillwaylog/spillway/agent"
 	"github.com/spillwaylog/spillway/agent/component"
 	"github.com/spillwaylog/spillway/agent/componenttest"
+	"github.com/spillwaylog/spillway/agent/config"
 )
 
 func (w *world) files(folder string) map[string]string {
@@ -145,6 +147,81 @@ func TestAgentsOfOneNameKeepApart(t *testing.T) {
 		t.Errorf("with the first file gone, orphans are %v", got)
 	}
 }
+
+func TestARenamedAgentsBacklogIsAnnounced(t *testing.T) {
+	w := newWorld(t)
+	w.behave("k1", down)
+	path := filepath.Join(t.TempDir(), "a.conf")
+	run := func(name string, inFile ...string) []agent.Orphan {
+		var text []byte
+		for _, one := range inFile {
+			for line := range strings.Lines(simple) {
+				text = fmt.Appendf(text, "%s.%s\n", one, strings.TrimSpace(line))
+			}
+		}
+		w.must(os.WriteFile(path, text, 0o600))
+		file, err := config.Read(path)
+		w.must(err)
+		cfg, err := file.Agent(name, nil)
+		w.must(err)
+		a, err := agent.Start(cfg, w.options())
+		w.must(err)
+		defer func() { w.must(a.Stop()) }()
+		w.put(numbered(0, 3)...)
+		return a.Status().Orphans
+	}
+	run("old", "old")
+	if got := run("new", "old", "new"); len(got) != 0 {
+		t.Errorf("with both in the file, orphans are %v", got)
+	}
+	if got := run("new", "new"); len(got) != 1 || got[0].Events != 3 {
+		t.Errorf("with the old name gone, orphans are %v", got)
+	}
+}
+
+func TestWhatAFailedReloadAcceptedIsAnnounced(t *testing.T) {
+	w := newWorld(t)
+	w.extra = component.Registry{component.SourceType{Name: "eager", New: func(*component.Env, *component.Settings) component.Source { return new(positioned) }}}
+	a, elsewhere := w.start(simple), t.TempDir()
+	wantError(t, a.Reload(w.config(simple, "channels.c1.dataDirs = "+elsewhere,
+		"sources = r0 r1", "sources.r0.type = eager", "sources.r0.channels = c1", "sources.r1.failStart = true")), "in use")
+	if got := a.Status().Orphans; !slices.Equal(got, []agent.Orphan{{Folder: elsewhere, Events: 3}}) {
+		t.Errorf("orphans are %v", got)
+	}
+}
+
+func TestDeadLettersInAFormerFolderAreAnnounced(t *testing.T) {
+	w := newWorld(t)
+	a := w.start(multiplexed)
+	w.put(tagged("nowhere"))
+	folder := a.Status().DeadLetters.UnmatchedFolder
+	w.must(a.Reload(w.config(multiplexed, "deadLetters.dataDir = "+t.TempDir())))
+	if got := a.Status().Orphans; !slices.Equal(got, []agent.Orphan{{Folder: folder, Events: 1}}) {
+		t.Errorf("orphans are %v", got)
+	}
+	w.must(a.Stop())
+}
+
+func TestRefusalsDoNotHideAFailure(t *testing.T) {
+	w := newWorld(t)
+	refusals := component.Refusals{{Index: 0}}
+	var unset *fs.PathError
+	outcomes := []error{errors.Join(refusals, errors.New("sync failed")), unset, fmt.Errorf("in part: %w", errors.Join(refusals, nil))}
+	var calls atomic.Int64
+	w.extra = component.Registry{component.SinkType{Name: "test", New: func(*component.Env, *component.Settings) component.Sink {
+		return sinkOf(func() error { return outcomes[calls.Add(1)-1] })
+	}}}
+	a := w.start(simple)
+	w.put(numbered(0, 3)...)
+	w.eventually("the batch is committed", func() bool { return a.Status().Channels[0].Stats.Queued == 0 })
+	if s := a.Status().Sinks[0]; s.FailedBatches != 2 || s.Refused != 1 || s.Delivered != 2 {
+		t.Errorf("%+v", s)
+	}
+}
+
+type sinkOf func() error
+
+func (f sinkOf) Deliver(context.Context, component.Batch) error { return f() }
 
 func TestFlumesOwnFilesAreLeftAlone(t *testing.T) {
 	w := newWorld(t)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/spillwaylog/spillway/agent/component"
 	"github.com/spillwaylog/spillway/agent/config"
+	"github.com/spillwaylog/spillway/agent/internal/deadletter"
 	"github.com/spillwaylog/spillway/dualchannel"
 )
 
@@ -108,22 +109,37 @@ type Orphan struct {
 	Events int64
 }
 
+// claims returns the plan's own.
+func (p *Plan) claims() claims {
+	c := claims{Agent: p.config.Name, Files: p.config.Files, Folders: deadletter.Folders(p.deadLetters.folder)}
+	for _, ch := range p.channels {
+		if ch.isLocal() {
+			c.Folders = append(c.Folders, ch.folder)
+		}
+	}
+	return c
+}
+
+// addClaims records the plan's folders beside the earlier ones. It comes before any
+// source starts, as a plan that then fails may have accepted events.
+func addClaims(p *Plan) {
+	c := p.claims()
+	c.Folders = append(c.Folders, without(readClaims(p.home).Folders, c.Folders)...)
+	_ = writeClaims(p.home, c) // findOrphans tries again, and warns
+}
+
 // findOrphans announces the backlogs that the plan leaves behind, and records its folders.
 func findOrphans(p *Plan) []Orphan {
 	log := p.options.Logger
-	now := claims{Agent: p.config.Name, Files: p.config.Files}
-	for _, ch := range p.channels {
-		if ch.isLocal() {
-			now.Folders = append(now.Folders, ch.folder)
-		}
-	}
+	now := p.claims()
 	var orphans []Orphan
 	seen := slices.Clone(now.Folders)
 	homes, _ := os.ReadDir(filepath.Dir(p.home)) // there are none before the first start
 	for _, entry := range homes {
 		home := filepath.Join(filepath.Dir(p.home), entry.Name())
 		earlier := readClaims(home)
-		abandoned := home == p.home || slices.ContainsFunc(earlier.Files, isMissing)
+		renamed := len(now.Files) > 0 && slices.Equal(earlier.Files, now.Files) && !slices.Contains(p.config.Roster, earlier.Agent)
+		abandoned := home == p.home || renamed || slices.ContainsFunc(earlier.Files, isMissing)
 		if !abandoned && earlier.Agent != now.Agent {
 			continue
 		}

@@ -94,6 +94,22 @@ func TestASourceLearnsThatAMemoryChannelSavedItsEvents(t *testing.T) {
 	}
 }
 
+func TestASourceThatIsReloadedCanSaveItsPositionOverAMemoryChannel(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	var source positioned
+	w.extra = sourceType(&source)
+	w.behave("k1", down)
+	a := w.start(simple, "channels.c1.type = memory")
+	w.eventually("the sink is down", func() bool { return !a.Status().Sinks[0].FailingSince.IsZero() })
+	w.must(a.Reload(w.config(simple, "channels.c1.type = memory", "sources.r1.address = other")))
+	if !source.saved {
+		t.Error("the source could not save its position, and would repeat its events")
+	}
+	w.behave("k1", nil)
+	w.expect("k1", append(numbered(0, 3), numbered(0, 3)...)...) // three from each start
+}
+
 type flakyPoller struct {
 	out   component.Output
 	polls atomic.Int64

@@ -28,6 +28,7 @@ func TestSelectors(t *testing.T) {
 		{forked + "\nsources.r1.selector.type = load_balancing", "all two x.y", "one One", ""},
 		{multiplexed, "all one", "all two", "One x.y"},
 		{multiplexed + "\nsources.r1.selector.default = c2", "all one", "all two One x.y", ""},
+		{multiplexed + "\nsources.r1.selector.default = c2\nsources.r1.selector.mapping.one = # c1", "all", "all one two One x.y", ""},
 		{multiplexed + "\nsources.r1.selector.optional.x.y = c1", "all one x.y", "all two", "One"},
 		{multiplexed + "\nsources.r1.selector.optional.One = c1 c2\nsources.r1.selector.default = c2", "all one One", "all two One x.y", ""},
 	} {

@@ -53,7 +53,8 @@ type BatchOptions struct {
 
 // Refusals is the error by which a sink says that its destination will never take
 // these events, and has all the others of the batch for good. The refused events
-// go to the dead-letter channel. An outage or a failed login is not a refusal.
+// go to the dead-letter channel. An outage or a failed login is not a refusal, and
+// Refusals joined with another error count as that failure.
 type Refusals []Refusal
 
 // A Refusal is one event that can never be delivered.

@@ -15,6 +15,8 @@ type Agent struct {
 	// Files are the absolute paths that it was read from, if any. With Name they
 	// choose the agent's folder, so that two agents called a1 keep apart.
 	Files []string
+	// Roster names all the agents that those files describe.
+	Roster []string
 	// Entries are its keys, without the agent's name in front.
 	Entries map[string]Entry
 	// Properties are the -Dkey=value flags.
@@ -60,7 +62,7 @@ func (f *File) Agent(name string, properties map[string]string) (*Agent, error) 
 		return nil, fmt.Errorf("%s has no agent %q, only %s", f.name, name, strings.Join(names, ", "))
 	}
 
-	a := &Agent{Name: name, Files: f.paths, Entries: map[string]Entry{}, Properties: properties, Problems: slices.Clone(f.problems)}
+	a := &Agent{Name: name, Files: f.paths, Roster: names, Entries: map[string]Entry{}, Properties: properties, Problems: slices.Clone(f.problems)}
 	x := newExpander(f, a)
 	var strays []string
 	for key := range f.entries {

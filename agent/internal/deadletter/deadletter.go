@@ -105,6 +105,12 @@ func Open(dir string, diskBytes int64, log *slog.Logger) (*Box, error) {
 // Folder returns where one kind is kept.
 func (b *Box) Folder(kind Kind) string { return filepath.Join(b.dir, string(kind)) }
 
+// Folders returns where a box in dir keeps each kind.
+func Folders(dir string) []string {
+	b := Box{dir: dir}
+	return []string{b.Folder(Refused), b.Folder(Unmatched)}
+}
+
 // Channel returns the channel for one kind. Whoever puts into it calls Count.
 func (b *Box) Channel(kind Kind) (*dualchannel.Channel, error) {
 	b.mu.Lock()

@@ -21,3 +21,19 @@ func Letters(from string, events []component.Event, refusals component.Refusals,
 	}
 	return letters, nil
 }
+
+// OnlyRefusals finds Refusals that are all that err says. Joined with another error
+// they do not vouch for the rest of the batch.
+func OnlyRefusals(err error) (component.Refusals, bool) {
+	switch err := err.(type) { //nolint:errorlint // errors.As would look past the other error
+	case component.Refusals:
+		return err, true
+	case interface{ Unwrap() error }:
+		return OnlyRefusals(err.Unwrap())
+	case interface{ Unwrap() []error }:
+		if joined := err.Unwrap(); len(joined) == 1 {
+			return OnlyRefusals(joined[0])
+		}
+	}
+	return nil, false
+}

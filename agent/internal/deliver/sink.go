@@ -4,7 +4,6 @@ package deliver
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -79,7 +78,7 @@ func (s *Sink) deliver(taking, working context.Context, batch component.Batch) (
 	c.BusySince.Store(0)
 
 	var letters []deadletter.Letter
-	if refusals, ok := errors.AsType[component.Refusals](err); ok {
+	if refusals, ok := deadletter.OnlyRefusals(err); ok {
 		letters, err = deadletter.Letters(s.name, batch.Events, refusals, s.health.Redact)
 	}
 	if err != nil {

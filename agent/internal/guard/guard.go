@@ -20,7 +20,10 @@ func Call(f func() error) (err error) {
 			err = fmt.Errorf("panic: %v%s", cause, panicSite())
 		}
 	}()
-	return f()
+	if err = f(); err != nil {
+		_ = err.Error() // a nil pointer returned as an error panics here, rather than in the caller
+	}
+	return err
 }
 
 func panicSite() string {

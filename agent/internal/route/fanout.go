@@ -2,7 +2,6 @@ package route
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -128,7 +127,7 @@ func (o *Output) putCustom(ctx context.Context, s *scratch, how manner) error {
 			continue
 		}
 		err := persist(ctx, how, func() error { return target.Custom.Put(ctx, s.required[i]) })
-		if refusals, ok := errors.AsType[component.Refusals](err); ok {
+		if refusals, ok := deadletter.OnlyRefusals(err); ok {
 			stored, err = true, o.keepRefused(ctx, how, target.Name, s.required[i], refusals)
 		}
 		if err != nil && stored { // a custom channel cannot take a put back

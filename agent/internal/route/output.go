@@ -59,6 +59,7 @@ type Output struct {
 	missedAt  []atomic.Pointer[time.Time] // by target: when an optional put last failed; nil once one works
 	missLines retry.Throttle
 	scratch   sync.Pool
+	receipted atomic.Bool
 
 	publishing sync.Mutex
 	latest     map[*dualchannel.Channel]dualchannel.Receipt // of this source's last PutAsync into each
@@ -141,6 +142,9 @@ func (o *Output) OfferAsync(ctx context.Context, events []component.Event) (comp
 	return asReceipt(o.put(ctx, events, manner{receipt: true}))
 }
 
+// GaveReceipts reports whether the source has ever asked for a receipt.
+func (o *Output) GaveReceipts() bool { return o.receipted.Load() }
+
 func asReceipt(r receipts, err error) (component.Receipt, error) {
 	switch {
 	case err != nil:
@@ -155,6 +159,9 @@ func (o *Output) put(ctx context.Context, events []component.Event, how manner) 
 	c, n := &o.Counters, int64(len(events))
 	c.Received.Add(n)
 	c.ReceivedBatches.Add(1)
+	if how.receipt && !o.receipted.Load() {
+		o.receipted.Store(true)
+	}
 	r, kept, err := o.store(ctx, events, how)
 	if err == nil && !how.receipt {
 		err = r.Accepted(o.life)

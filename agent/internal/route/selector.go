@@ -80,7 +80,9 @@ func (sel *Selector) readMappings(s *component.Settings, places func(key string)
 	sel.fallback.required = places("default")
 	sel.byValue = map[string]destinations{}
 	for _, value := range s.Keys("mapping") {
-		sel.byValue[value] = destinations{required: places("mapping." + value)}
+		if required := places("mapping." + value); len(required) > 0 { // one that is only a comment is absent
+			sel.byValue[value] = destinations{required: required}
+		}
 	}
 	for _, value := range s.Keys("optional") {
 		to, mapped := sel.byValue[value]
