@@ -3,10 +3,6 @@ package dualchannel
 import "time"
 
 const (
-	// unblockedDelay is how long delivery gets when nobody is waiting for the put.
-	unblockedDelay = 25 * time.Millisecond
-	// relaxedDelay is the same under Relaxed. With the sync after it, it makes a second.
-	relaxedDelay = 900 * time.Millisecond
 	// minPatience is about the shortest sleep that Go's timers keep to.
 	minPatience = time.Millisecond
 	// writeCost is the time to compress and write a byte, at about 1 GB/s.

@@ -22,14 +22,6 @@ const (
 	closeRetries = 3
 )
 
-// What a sleeping writer wants to be woken for. While puts stream through memory it
-// wants nothing, and looks in on a timer instead.
-const (
-	wakeForNothing int32 = iota
-	wakeForBlockedPut
-	wakeForAnyPut
-)
-
 // The writer is the one goroutine that appends to the log.
 type writer struct {
 	work      signal
@@ -61,13 +53,6 @@ func (w *writer) busyFor() time.Duration {
 }
 
 func (w *writer) isStuck() bool { return w.failure.Load() != nil || w.busyFor() > time.Second }
-
-// A plan is to write now, or else how to sleep.
-type plan struct {
-	write   bool
-	wakeFor int32
-	timeout time.Duration // zero means none
-}
 
 func (c *Channel) runWriter() {
 	w := &c.writer
@@ -139,52 +124,6 @@ func (c *Channel) nextStep() (p plan, last bool) {
 		c.writeSettled(nil) // Whatever could not be written has been delivered since.
 	}
 	return p, c.frozen
-}
-
-// planAt is the policy: write for space, or for safety, and otherwise leave the disk idle.
-func (c *Channel) planAt(at instant) plan {
-	unwritten, mode := c.unwritten(), c.opts.Durability
-	urgent := c.isClosing() || mode != MemoryOnly && (mode == DiskOnly || c.spilling || c.saturated())
-	adaptive := c.opts.MaxAckDelay == 0
-	switch {
-	case len(unwritten) > 0 && urgent:
-		return plan{write: true}
-	case len(unwritten) == 0 || mode == MemoryOnly:
-		switch {
-		case urgent || c.absorbed == c.writer.seen:
-			return plan{wakeFor: wakeForAnyPut}
-		case mode == MemoryOnly:
-			return plan{timeout: spaceLife}
-		case adaptive && c.pacer.syncIsQuicker():
-			return plan{wakeFor: wakeForBlockedPut, timeout: unblockedDelay}
-		}
-		return plan{timeout: minPatience}
-	}
-
-	blocked := c.waiters.len() > 0
-	p := plan{wakeFor: wakeForBlockedPut}
-	switch {
-	case mode == Relaxed && !blocked:
-		p.timeout = relaxedDelay
-	case !adaptive:
-		p = plan{timeout: c.opts.MaxAckDelay}
-	case !blocked:
-		p.timeout = unblockedDelay
-	case c.pacer.syncIsQuicker():
-		return plan{write: true}
-	default:
-		p = plan{timeout: c.pacer.patience() + time.Duration(c.room.promised.Load())*writeCost}
-	}
-	if mode == Relaxed {
-		p.timeout = min(p.timeout, relaxedDelay)
-	}
-	if p.timeout -= at.since(unwritten[0].born()); p.timeout > 0 {
-		return p
-	}
-	if blocked {
-		c.pacer.observeTimeout()
-	}
-	return plan{write: true}
 }
 
 // claimGroup picks the batches for one sync. From here on their commits are checkpointed.
