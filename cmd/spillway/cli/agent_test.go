@@ -127,7 +127,7 @@ func TestAgentWithNoFileDoesWhatItPrints(t *testing.T) {
 
 	text := make([]byte, 4096)
 	n, _ := printed.Read(text)
-	advice := regexp.MustCompile(`(?s)files in (.*) \(-D.*echo hello \| spillway (send .*?)\n`).FindStringSubmatch(string(text[:n]))
+	advice := regexp.MustCompile(`(?s)files in (.*) \(-D.*echo hello \| \S+ (send .*?)\n`).FindStringSubmatch(string(text[:n]))
 	if advice == nil {
 		t.Fatalf("printed %s", text[:n])
 	}

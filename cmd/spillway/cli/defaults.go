@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 
 	"github.com/spillwaylog/spillway/agent"
@@ -48,9 +49,9 @@ Spillway is listening for Flume's Thrift on 127.0.0.1:%[1]s (-Dport=N changes th
 Events are written to files in %[2]s (-Ddirectory=DIR).
 Send it one from another terminal:
 
-    echo hello | spillway send --target 127.0.0.1:%[1]s
+    echo hello | %[3]s send --target 127.0.0.1:%[1]s
 
-Ctrl-C stops it. To run a pipeline of your own: spillway agent -f FILE
+Ctrl-C stops it. To run a pipeline of your own: %[3]s agent -f FILE
 
-`, cfg.Entries[portKey].Value, cfg.Entries[directoryKey].Value)
+`, cfg.Entries[portKey].Value, cfg.Entries[directoryKey].Value, os.Args[0]) // It may not be on the PATH.
 }
