@@ -104,6 +104,7 @@ func runAgent(cmd *cobra.Command, f *agentFlags, registry component.Registry) er
 		return err
 	}
 	server.Serve(running.Status)
+	go tuneGC(cmd.Context())
 	if len(f.files) == 0 {
 		introduceDefault(cmd.OutOrStdout(), cfg)
 	}
