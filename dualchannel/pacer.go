@@ -29,15 +29,19 @@ func (p *pacer) syncIsQuicker() bool { return p.delivery > p.sync+p.sync/8 }
 // patience is how long a blocked put waits for a delivery that is expected to be quick.
 func (p *pacer) patience() time.Duration { return max(minPatience, 2*p.sync) }
 
-// observeDelivery allows for the bytes that a sync would have had to write first. A
-// delivery counts for no more than the wait it could have caused.
-func (p *pacer) observeDelivery(took time.Duration, unwrittenBytes int64) {
+// observeDelivery allows for what syncing would have cost beyond one bare sync: the bytes
+// to write and, with several puts blocked, half of a sync already under way. A delivery
+// counts for no more than the wait it could have caused.
+func (p *pacer) observeDelivery(took time.Duration, unwrittenBytes int64, blockedPuts int) {
+	if blockedPuts > 1 {
+		took -= p.sync / 2
+	}
 	took = min(max(0, took-time.Duration(unwrittenBytes)*writeCost), p.patience())
 	p.delivery += (took - p.delivery) / 16
 }
 
 // observeTimeout counts a delivery that did not come.
-func (p *pacer) observeTimeout() { p.observeDelivery(p.patience(), 0) }
+func (p *pacer) observeTimeout() { p.observeDelivery(p.patience(), 0, 1) }
 
 // observeSync falls quickly and rises slowly: a stall says little about the next sync.
 func (p *pacer) observeSync(took time.Duration, at instant) {

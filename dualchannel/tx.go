@@ -122,7 +122,7 @@ func (c *Channel) finish(t *Tx, delivered int) (stale bool, err error) {
 	c.totals.Taken -= int64(len(t.events))
 	c.totals.Delivered += int64(delivered)
 	if delivered > 0 {
-		c.pacer.observeDelivery(at.since(t.runs[0].born), c.room.promised.Load())
+		c.pacer.observeDelivery(at.since(t.runs[0].born), c.room.promised.Load(), c.waiters.len())
 	}
 
 	events := t.events
