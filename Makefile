@@ -33,8 +33,9 @@ soak:
 soak-agent:
 	go test -tags integration ./agent/soak -v -run '^TestIntegrationSoak$$' -timeout 0 -soak 30m
 
+# BENCHFLAGS="-input /logs/\*.log" takes the events from files; -list and -rows choose rows.
 bench: build
-	cd bench/peers && go run . $(BENCHFLAGS)
+	cd bench/peers && go run . -spillway ../../bin/spillway -charts ../../docs $(BENCHFLAGS)
 
 dist:
 	cmd/spillway/packaging/dist
