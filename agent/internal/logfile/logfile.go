@@ -17,13 +17,18 @@ import (
 const (
 	sampleBytes = 1024
 	chunkBytes  = 512 << 10
+	// maxRoomBytes keeps a turn short: more zeros than this are a hole whatever follows.
+	maxRoomBytes = 256 << 20
 )
+
+// hole is the shortest run of zeros that is not taken for text.
+var hole = make([]byte, sampleBytes)
 
 var (
 	// ErrReplaced means that the file was truncated or is another file.
 	ErrReplaced = errors.New("the file no longer holds what was read from it")
 	// ErrCompressed means that splitting the file into lines would garble it.
-	ErrCompressed = errors.New("the file is compressed with gzip, so it has no lines to read")
+	ErrCompressed = errors.New("the file is compressed, so it has no lines to read")
 )
 
 // A Mark is a place in a file, with checksums of the file's first bytes and of
@@ -80,8 +85,11 @@ func (r *Reader) Read(turn Turn) (more bool, err error) {
 		switch {
 		case err != nil:
 			return false, err
-		case bytes.HasPrefix(r.head, []byte("\x1f\x8b\x08")):
+		case isCompressed(r.head):
 			return false, ErrCompressed
+		}
+		if charset, _ := turn.Charset.ForStream(r.head); charset.Encoding() == nil && bytes.HasPrefix(data, hole) {
+			return r.skipHole(turn)
 		}
 		atEnd := len(data) < size
 		batches, err := r.split(turn, len(before), atEnd)
@@ -91,23 +99,25 @@ func (r *Reader) Read(turn Turn) (more bool, err error) {
 	}
 }
 
+// isCompressed knows gzip, xz, zstd, lz4, zip and bzip2 by their first bytes.
+func isCompressed(head []byte) bool {
+	has := func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }
+	return slices.ContainsFunc([]string{"\x1f\x8b\x08", "\xfd7zXZ\x00", "\x28\xb5\x2f\xfd", "\x04\x22\x4d\x18", "PK\x03\x04"}, has) ||
+		has("BZh") && len(head) >= 10 && string(head[4:10]) == "1AY&SY"
+}
+
 // split hands out the lines of the chunk, which start at index start.
 func (r *Reader) split(turn Turn, start int, atEnd bool) (batches int, err error) {
 	markAt := func(offset int64) Mark { return r.mark(offset, r.chunk[:start+int(offset-turn.From.Offset)]) }
 	data := r.chunk[start:]
 	charset, _ := turn.Charset.ForStream(r.head)
 
-	// A writer that keeps its offset through a truncation leaves a hole of zeros.
-	offset := turn.From.Offset
-	if rest := bytes.TrimLeft(data, "\x00"); len(data)-len(rest) >= sampleBytes && charset.Encoding() == nil {
-		offset, data = offset+int64(len(data)-len(rest)), rest
-		if err := turn.Handle(nil, markAt(offset)); err != nil || !atEnd {
-			return 1, err
-		}
+	if atEnd && charset.Encoding() == nil && bytes.HasSuffix(data, hole) {
+		data = bytes.TrimRight(data, "\x00")
 	}
 
 	r.source.Reset(data)
-	r.splitter.Reset(&r.source, lines.Options{Charset: charset, Offset: offset, Follow: !atEnd || !turn.Finished})
+	r.splitter.Reset(&r.source, lines.Options{Charset: charset, Offset: turn.From.Offset, Follow: !atEnd || !turn.Finished})
 	if turn.MaxBatches == 0 {
 		turn.MaxBatches = math.MaxInt
 	}
@@ -123,8 +133,35 @@ func (r *Reader) split(turn Turn, start int, atEnd bool) (batches int, err error
 	return batches, err
 }
 
+// skipHole moves past the zeros that a writer leaves if it keeps its offset through a
+// truncation. Zeros that end the file stay unread: some writers fill them in later.
+func (r *Reader) skipHole(turn Turn) (more bool, err error) {
+	for offset := turn.From.Offset; ; offset += chunkBytes {
+		before, data, err := r.load(turn.File, offset, chunkBytes)
+		if err != nil {
+			return false, err
+		}
+		zeros := len(data)
+		switch {
+		case bytes.Count(data, hole[:1]) < len(data):
+			zeros -= len(bytes.TrimLeft(data, "\x00"))
+		case zeros < chunkBytes:
+			return false, nil
+		case offset-turn.From.Offset < maxRoomBytes:
+			continue
+		}
+		// The bytes at the end of the hole may have been written after those at its start.
+		next := r.mark(offset+int64(zeros), r.chunk[:len(before)+zeros])
+		if _, data, err = r.loadChecked(turn.File, turn.From, len(hole)); err != nil || !bytes.Equal(data, hole) {
+			return err == nil, err
+		}
+		return true, turn.Handle(nil, next)
+	}
+}
+
 func (r *Reader) mark(offset int64, before []byte) Mark {
-	return Mark{offset, len(r.head), xxhash.Sum64(r.head), xxhash.Sum64(before[max(len(before)-sampleBytes, 0):])}
+	head := bytes.TrimRight(r.head, "\x00") // which may yet be filled in
+	return Mark{offset, len(head), xxhash.Sum64(head), xxhash.Sum64(before[max(len(before)-sampleBytes, 0):])}
 }
 
 func (r *Reader) loadChecked(file io.ReaderAt, m Mark, size int) (before, data []byte, err error) {

@@ -29,7 +29,8 @@ type Journal struct {
 	mu      sync.Mutex
 	waiting []change
 
-	unsaved map[string][]byte // safe changes; for the saving goroutine, then Close
+	saving  sync.Mutex
+	unsaved map[string][]byte // safe changes
 }
 
 type change struct {
@@ -59,7 +60,7 @@ func open(fs vfs.FS, env *component.Env, format string, interval time.Duration) 
 		var outage retry.Outage
 		backoff := retry.Backoff{Min: interval, Max: time.Minute}
 		for backoff.Wait(ctx) == nil {
-			if err := j.save(); err != nil {
+			if err := j.Save(); err != nil {
 				outage.Failed(env.Logger, "cannot save progress; a restart now would repeat events", err)
 				continue
 			}
@@ -88,7 +89,10 @@ func (j *Journal) Set(after component.Receipt, key string, value []byte) {
 	j.waiting = append(j.waiting, change{after, key, value})
 }
 
-func (j *Journal) save() error {
+// Save saves what is safe now, without waiting for the interval.
+func (j *Journal) Save() error {
+	j.saving.Lock()
+	defer j.saving.Unlock()
 	j.mu.Lock()
 	for len(j.waiting) > 0 && (j.waiting[0].receipt == nil || j.waiting[0].receipt.Safe()) {
 		j.unsaved[j.waiting[0].key] = j.waiting[0].value
@@ -110,11 +114,11 @@ func (j *Journal) save() error {
 func (j *Journal) Close(ctx context.Context) error {
 	j.stop()
 	// What is safe already is saved first, in case the wait uses up the stop's time.
-	_ = j.save()
+	_ = j.Save()
 	for _, c := range j.waiting {
 		if c.receipt != nil && c.receipt.Wait(ctx) != nil {
 			break
 		}
 	}
-	return errors.Join(j.save(), j.store.release())
+	return errors.Join(j.Save(), j.store.release())
 }

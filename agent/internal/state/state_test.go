@@ -45,7 +45,7 @@ func TestComponentsKeepTheirOwnSafeChanges(t *testing.T) {
 	first, second := Open(newEnv(dir, "r1"), "test/1", time.Hour), Open(newEnv(dir, "r11"), "test/1", time.Hour)
 	first.Set(nil, "kept", []byte("1"))
 	first.Set(nil, "deleted", []byte("1"))
-	must(t, first.save())
+	must(t, first.Save())
 	first.Set(nil, "deleted", nil)
 	first.Set(unsafeReceipt{}, "kept", []byte("2"))
 	first.Set(nil, "behind an unsafe change", []byte("3"))
@@ -76,12 +76,12 @@ func TestFailingDiskIsOutlived(t *testing.T) {
 		keys := 0
 		for failures := 0; failures < 2; keys++ {
 			journal.Set(nil, fmt.Sprint(keys), make([]byte, 60<<10))
-			if journal.save() != nil {
+			if journal.Save() != nil {
 				failures++
 			}
 		}
 		writesLeft.Store(1 << 30)
-		must(t, journal.save())
+		must(t, journal.Save())
 		if entries, err := journal.Load(); err != nil || len(entries) != keys {
 			t.Fatalf("failing after %d writes: got %d of %d keys, %v", healthy, len(entries), keys, err)
 		}

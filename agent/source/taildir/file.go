@@ -38,6 +38,7 @@ type file struct {
 	unread      bool           // it may hold lines past Offset
 	drained     bool           // nothing more can be read, even a line with no end
 	compressed  bool           // and the log has said so
+	replaced    bool           // its last turn found other content
 	failing     bool           // its last turn met an error
 	predecessor *file          // had its name before it, and is read first
 	earlier     []logfile.Mark // after its latest turns, oldest first
@@ -53,6 +54,15 @@ func (f *file) observe(location string, info fs.FileInfo) {
 		f.size, f.modified, f.unread, f.drained = info.Size(), info.ModTime(), true, false
 	}
 	f.location, f.deleted = location, isDeleted(info)
+}
+
+// refresh observes f through its handle, and reports whether that worked.
+func (f *file) refresh() bool {
+	info, err := f.handle.Stat()
+	if err == nil {
+		f.observe(f.location, info)
+	}
+	return err == nil
 }
 
 // stem is the start of the path that rotation keeps: /logs/app for /logs/app.log,

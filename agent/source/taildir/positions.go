@@ -81,6 +81,8 @@ func (t *source) load() error {
 	for g := range newGroups {
 		t.journal.Set(nil, g.key(), []byte("started"))
 	}
+	// A crash must not make skipToEnd skip again. The journal retries and reports a failure.
+	_ = t.journal.Save()
 	return nil
 }
 

@@ -27,19 +27,14 @@ func (t *source) readRound(ctx context.Context) (busy bool, err error) {
 		return cmp.Or(a.modified.Compare(b.modified), strings.Compare(a.Path, b.Path))
 	})
 	// A new file may be the copy of a truncated one, so those are looked for first.
-	if slices.ContainsFunc(due, func(f *file) bool { return f.Offset == 0 }) {
-		for _, f := range due {
-			if f.unread && f.Offset > 0 {
-				busy = t.restartIfTruncated(f) || busy
-				t.rest(f)
-			}
-		}
+	if slices.ContainsFunc(due, func(f *file) bool { return f.Offset == 0 || f.replaced }) {
+		busy = t.restartTruncated(due...)
 	}
 	for _, f := range due {
 		if err := ctx.Err(); err != nil {
 			return false, err
 		}
-		if f.predecessor != nil && f.predecessor.unread && !f.predecessor.failing {
+		if f.mustWait() {
 			continue
 		}
 		f.predecessor = nil
@@ -49,7 +44,17 @@ func (t *source) readRound(ctx context.Context) (busy bool, err error) {
 		}
 		busy = busy || more
 	}
+	// The next scan would find more in a predecessor that is still being written.
+	for _, f := range due {
+		if f.predecessor != nil && !f.mustWait() {
+			f.predecessor, busy = nil, true
+		}
+	}
 	return busy, nil
+}
+
+func (f *file) mustWait() bool {
+	return f.predecessor != nil && f.predecessor.unread && !f.predecessor.failing
 }
 
 // turn reads some of f. Its error is the Output's: a file's own troubles are logged.
@@ -67,6 +72,9 @@ func (t *source) turn(ctx context.Context, f *file) (more bool, putErr error) {
 	case t.mayBeCopy(f):
 		return false, nil
 	}
+	if err == nil && t.finished(f) { // a full channel may have kept it from being watched
+		f.refresh()
+	}
 	finished := t.finished(f)
 	if err == nil {
 		more, err = t.reader.Read(logfile.Turn{
@@ -77,14 +85,14 @@ func (t *source) turn(ctx context.Context, f *file) (more bool, putErr error) {
 			},
 		})
 	}
-	f.failing = false
+	f.failing, f.replaced = false, false
 	switch {
 	case putErr != nil:
 	case err == nil:
 		f.unread, f.drained = more, finished && !more
 		f.remember()
 	case errors.Is(err, logfile.ErrReplaced):
-		t.restart(f)
+		f.replaced = true
 		return true, nil
 	case errors.Is(err, logfile.ErrCompressed):
 		if !f.compressed {

@@ -19,16 +19,24 @@ type sighting struct {
 	group *group // nil if its name matches none
 }
 
-// list returns the regular files of dir that want accepts.
-func (t *source) list(dir string, want func(path string, g *group) bool) []sighting {
+// paths returns what dir holds, sorted.
+func (t *source) paths(dir string) []string {
 	entries, err := os.ReadDir(dir)
-	if err != nil {
+	if t.unlisted[dir] = err != nil; err != nil {
 		t.complain(dir, err)
 	}
-	var found []sighting
-	for _, entry := range entries {
-		path, g := filepath.Join(dir, entry.Name()), t.groupOf(dir, entry.Name())
-		if !want(path, g) {
+	paths := make([]string, len(entries))
+	for i, entry := range entries {
+		paths[i] = filepath.Join(dir, entry.Name())
+	}
+	return paths
+}
+
+// list returns the regular files of dir whose names match a group, or else the others.
+func (t *source) list(dir string, matching bool) (found []sighting) {
+	for _, path := range t.paths(dir) {
+		g := t.groupOf(dir, filepath.Base(path))
+		if (g != nil) != matching {
 			continue
 		}
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
@@ -43,7 +51,7 @@ func (t *source) matchingFiles() (found []sighting) {
 	for _, g := range t.groups {
 		if !listed[g.dir] {
 			listed[g.dir] = true
-			found = append(found, t.list(g.dir, func(_ string, g *group) bool { return g != nil })...)
+			found = append(found, t.list(g.dir, true)...)
 		}
 	}
 	return found
@@ -93,8 +101,7 @@ func (t *source) scan() {
 // folders' other files are listed into others as needed.
 func (t *source) pursue(f *file, others map[string]map[fileID]sighting) {
 	if f.handle != nil {
-		if info, err := f.handle.Stat(); err == nil {
-			f.observe(f.location, info)
+		if f.refresh() {
 			return
 		}
 		t.close(f)
@@ -102,7 +109,7 @@ func (t *source) pursue(f *file, others map[string]map[fileID]sighting) {
 	dir := f.group.dir
 	if others[dir] == nil {
 		others[dir] = map[fileID]sighting{}
-		for _, other := range t.list(dir, func(_ string, g *group) bool { return g == nil }) {
+		for _, other := range t.list(dir, false) {
 			others[dir][identify(other.info)] = other
 		}
 	}
@@ -132,6 +139,8 @@ func (t *source) retire(f *file) {
 	switch {
 	case f.Offset < f.size && !f.drained:
 		f.unread = true
+	case gone && !f.deleted && t.unlisted[f.group.dir]: // it may be back with its folder
+		t.close(f)
 	case gone && time.Since(f.leftAt) >= deletedLinger: // a scan can miss a file while it is renamed
 		t.forget(f)
 	case !gone:

@@ -63,6 +63,7 @@ type source struct {
 	files    map[fileID]*file // nil until the positions are loaded
 	byPath   map[string]*file // made when needed, once a scan
 	unplaced []*file          // restored, in folders that are missing
+	unlisted map[string]bool  // folders that the last scan could not read
 	handles  int
 	nextScan time.Time
 	troubles retry.Throttle
@@ -75,6 +76,7 @@ type source struct {
 func newSource(env *component.Env, s *component.Settings) component.Source {
 	t := &source{
 		env:          env,
+		unlisted:     map[string]bool{},
 		positionFile: s.String("positionFile", ""),
 		skipToEnd:    s.Bool("skipToEnd", false),
 		offsetHeader: s.Bool("byteOffsetHeader", false),

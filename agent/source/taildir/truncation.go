@@ -31,65 +31,92 @@ func (f *file) remember() {
 	f.earlier = append(f.earlier, f.Mark)
 }
 
-func (t *source) restartIfTruncated(f *file) bool {
-	truncated := t.open(f) == nil && errors.Is(f.Check(f.handle), logfile.ErrReplaced)
-	if truncated {
-		t.restart(f)
+// restartTruncated reads those of the files that were truncated or replaced from their
+// start, each after what is left in its copy. It reports whether there were any.
+func (t *source) restartTruncated(files ...*file) bool {
+	var truncated []*file
+	for _, f := range files {
+		if f.Offset > 0 && t.open(f) == nil && errors.Is(f.Check(f.handle), logfile.ErrReplaced) && f.refresh() {
+			truncated = append(truncated, f)
+		}
+		t.rest(f)
 	}
-	return truncated
+	// The copies of all of them exist by now, so each folder is listed only once.
+	folders := map[string][]string{}
+	for _, old := range truncated {
+		if folders[old.group.dir] == nil {
+			folders[old.group.dir] = t.paths(old.group.dir)
+		}
+		t.restart(old, folders[old.group.dir])
+	}
+	return len(truncated) > 0
 }
 
-// restart reads a truncated or replaced file from its start, after what is left in its copy.
-func (t *source) restart(old *file) {
-	location, id := old.location, old.id
-	info, err := old.handle.Stat()
+func (t *source) restart(old *file, neighbours []string) {
 	t.forget(old)
-	heir := t.bequeath(old)
-	if err != nil || !old.leftAt.IsZero() {
+	heir := t.bequeath(old, neighbours)
+	if !old.leftAt.IsZero() {
 		return
 	}
-	t.env.Logger.Info("a file was truncated or replaced; reading it from its start", "path", location)
-	f := t.track(old.group, old.Path, id)
-	f.observe(location, info)
-	f.predecessor, t.byPath = heir, nil
-}
-
-// bequeath gives old's position to an unread copy of it, if there is one.
-func (t *source) bequeath(old *file) *file {
-	marks := append(old.earlier, old.Mark)
-	for _, other := range t.list(old.group.dir, func(path string, _ *group) bool { return strings.HasPrefix(path, old.stem()) }) {
-		id := identify(other.info)
-		heir := t.files[id]
-		if id == old.id || heir != nil && heir.Offset > 0 {
-			continue
-		}
-		mark, ok := latestHeld(other, marks)
-		if !ok {
-			continue
-		}
-		if heir == nil {
-			heir = t.track(old.group, old.Path, id)
-		}
-		heir.Mark = mark
-		heir.observe(other.path, other.info)
-		t.save(heir, nil)
-		return heir
+	t.env.Logger.Info("a file was truncated or replaced; reading it from its start", "path", old.location)
+	f := t.track(old.group, old.Path, old.id)
+	f.size, f.modified, f.quietSince = old.size, old.modified, old.quietSince
+	f.unread, f.predecessor = true, heir
+	if t.byPath != nil {
+		t.byPath[f.Path] = f
 	}
-	return nil
 }
 
-func latestHeld(file sighting, marks []logfile.Mark) (logfile.Mark, bool) {
+// bequeath gives old's position to an unread copy of it among the sorted paths. Older
+// copies may begin alike, so it takes the one that agrees the furthest, and then the newest.
+func (t *source) bequeath(old *file, paths []string) *file {
+	marks, stem := append(old.earlier, old.Mark), old.stem()
+	var best sighting
+	var bestMark logfile.Mark
+	for i, _ := slices.BinarySearch(paths, stem); i < len(paths) && strings.HasPrefix(paths[i], stem); i++ {
+		info, err := os.Stat(paths[i])
+		if err != nil || !info.Mode().IsRegular() {
+			continue
+		}
+		if id := identify(info); id == old.id || t.files[id] != nil && t.files[id].Offset > 0 {
+			continue
+		}
+		other := sighting{path: paths[i], info: info}
+		mark := heldMark(other, marks)
+		if mark.Offset > bestMark.Offset || mark.Offset > 0 && mark == bestMark && info.ModTime().After(best.info.ModTime()) {
+			best, bestMark = other, mark
+		}
+	}
+	if best.info == nil {
+		return nil
+	}
+	heir := t.files[identify(best.info)]
+	if heir == nil {
+		heir = t.track(old.group, old.Path, identify(best.info))
+	}
+	heir.Mark = bestMark
+	heir.observe(best.path, best.info)
+	t.save(heir, nil)
+	return heir
+}
+
+// heldMark returns the last of the marks that lies within file, or the zero mark if file
+// differs there and so is no copy.
+func heldMark(file sighting, marks []logfile.Mark) logfile.Mark {
 	handle, err := openAs(file.path, identify(file.info))
 	if err != nil {
-		return logfile.Mark{}, false
+		return logfile.Mark{}
 	}
 	defer handle.Close()
 	for _, mark := range slices.Backward(marks) {
-		if mark.Offset > 0 && mark.Check(handle) == nil {
-			return mark, true
+		if mark.Offset <= file.info.Size() {
+			if mark.Check(handle) == nil {
+				return mark
+			}
+			break
 		}
 	}
-	return logfile.Mark{}, false
+	return logfile.Mark{}
 }
 
 // mayBeCopy reports whether f, which is open and unread, should wait because it
@@ -102,8 +129,7 @@ func (t *source) mayBeCopy(f *file) bool {
 		}
 		// In this order, a truncation between the two checks is still seen.
 		copying := fresh && t.open(original) == nil && startsWith(original.handle, f)
-		truncated := t.restartIfTruncated(original)
-		t.rest(original)
+		truncated := t.restartTruncated(original)
 		if copying && !truncated || f.Offset > 0 {
 			return f.Offset == 0
 		}
