@@ -39,6 +39,9 @@ type Options struct {
 	// Follow holds back a last line that has no end, for a file that is still
 	// being written. Next may be called again after io.EOF.
 	Follow bool
+	// NeedEOF drops a last line that has no end if the stream broke off with an
+	// error, for a sender that repeats what was not acknowledged.
+	NeedEOF bool
 	// Prefix, if set, is shown the start of each record. When it returns a length
 	// above 0, the record is that many bytes after a prefix of prefixBytes,
 	// whatever line ends it holds.
@@ -103,7 +106,7 @@ func (r *Reader) Offset() int64 { return r.offset }
 func (r *Reader) Next(maxLines int) ([]Line, error) {
 	r.batch, r.decoded = r.batch[:0], r.decoded[:0]
 	for {
-		ended := r.err != nil && !r.options.Follow
+		ended := r.err != nil && !r.options.Follow && (!r.options.NeedEOF || errors.Is(r.err, io.EOF))
 		if r.passMark(ended) {
 			for len(r.batch) < max(maxLines, 1) && r.head < r.tail {
 				if !r.split(ended) {

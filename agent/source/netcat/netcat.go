@@ -92,7 +92,7 @@ func (t *tcpSource) receive(conn net.Conn) error {
 		return err
 	}
 	midLine := false
-	reader := lines.NewReader(conn, lines.Options{Charset: t.charset, MaxBytes: t.maxChars * utf8.UTFMax})
+	reader := lines.NewReader(conn, lines.Options{Charset: t.charset, MaxBytes: t.maxChars * utf8.UTFMax, NeedEOF: t.ack})
 	return reader.Each(batchSize, func(batch []lines.Line) error {
 		for _, line := range batch {
 			switch {

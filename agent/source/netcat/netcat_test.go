@@ -66,3 +66,13 @@ func BenchmarkTCP(b *testing.B) {
 		}
 	})
 }
+
+func TestHalfALineAtAStopIsNotAcknowledged(t *testing.T) {
+	rig, conn := start(t, TCP, "tcp", componenttest.Keys{}, nil)
+	fmt.Fprint(conn, "whole\nhal")
+	Expect(t, rig, "whole")
+	rig.Stop()
+	if got, _ := io.ReadAll(conn); string(got) != "OK\n" {
+		t.Errorf("got %q for one line and a half", got)
+	}
+}
