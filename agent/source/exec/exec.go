@@ -37,7 +37,10 @@ const (
 	maxStderrLineBytes = 4 << 10
 )
 
-var shellSyntax = regexp.MustCompile(`[|;<>*"'$&]`)
+var (
+	shellSyntax = regexp.MustCompile(`[|;<>*"'$&]`)
+	assignment  = regexp.MustCompile(`^\w+=`)
+)
 
 type source struct {
 	*feed.Feed
@@ -70,6 +73,8 @@ func newSource(env *component.Env, s *component.Settings) component.Source {
 	}
 	if len(shell) > 0 {
 		e.argv = append(shell, command)
+	} else if assignment.MatchString(e.argv[0]) {
+		s.Errorf("command", "begins by setting a variable, which only a shell can do; set shell = /bin/sh -c")
 	} else if found := shellSyntax.FindString(command); found != "" {
 		s.Warnf("command", "is split at blanks only, so its %s is passed on as text; set shell = /bin/sh -c for pipes, quotes and wildcards", found)
 	}

@@ -122,3 +122,10 @@ func BenchmarkExec(b *testing.B) {
 		b.StopTimer()
 	})
 }
+
+func TestVariableWithoutAShellIsRefusedUnquoted(t *testing.T) {
+	problems := fmt.Sprint(componenttest.Check(Source, componenttest.Keys{"command": "PGPASSWORD=hunter2 psql"}).Problems)
+	if !strings.Contains(problems, "set shell") || strings.Contains(problems, "hunter2") {
+		t.Errorf("got %s", problems)
+	}
+}
