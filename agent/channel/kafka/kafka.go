@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -79,7 +80,7 @@ func (c *channel) Put(ctx context.Context, events []component.Event) error {
 			return refusals.Err()
 		}
 		c.outage.Failed(c.env.Logger, "cannot write to Kafka; retrying", passing)
-		if records = records[:left]; pause.Wait(ctx) != nil {
+		if records = records[:left]; errors.Is(passing, kgo.ErrClientClosed) || pause.Wait(ctx) != nil {
 			return fmt.Errorf("%w: %w", component.ErrInDoubt, passing)
 		}
 	}
