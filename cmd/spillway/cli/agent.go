@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"regexp"
+	"slices"
 	"syscall"
 	"time"
 
@@ -18,6 +20,8 @@ import (
 	"github.com/spillwaylog/spillway/agent/component"
 	"github.com/spillwaylog/spillway/agent/config"
 )
+
+var streamPath = regexp.MustCompile(`^/(dev/stdin$|dev/fd/|proc/self/fd/)`)
 
 type agentFlags struct {
 	configFlags
@@ -84,6 +88,8 @@ func runAgent(cmd *cobra.Command, f *agentFlags, registry component.Registry) er
 	switch {
 	case len(f.files) == 0 && f.name != "":
 		return errors.New("-n needs a file; name it with -f")
+	case f.dataDir == "" && slices.ContainsFunc(f.files, streamPath.MatchString):
+		return errors.New("a configuration from a pipe has no path to tell its agent from others of that name; give it a --data-dir of its own")
 	case len(f.files) == 0:
 		read = f.readDefault
 	}

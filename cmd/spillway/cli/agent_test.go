@@ -95,6 +95,7 @@ func TestAgentSaysWhyItCannotStart(t *testing.T) {
 		"-f a.conf -f typo.conf":      `typo.conf:1: error: a1.sinks.k1.type: there is no sink type "nul"; did you mean "null"?`,
 		"-f a.conf -Dport=" + port:    "source r1: listen tcp 127.0.0.1:" + port,
 		"-f a.conf --data-dir a.conf": "its folder is set by dataDirs, or else --data-dir",
+		"--data-dir= -f /dev/fd/63":   "a --data-dir of its own",
 		"-n a1":                       "name it with -f",
 		"a.conf":                      "name a file with -f",
 		"-z 127.0.0.1:2181 -n a1":     "cannot come from ZooKeeper",
