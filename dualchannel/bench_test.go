@@ -3,7 +3,6 @@ package dualchannel_test
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"sync"
 	"testing"
@@ -24,7 +23,7 @@ func logLines(n int) []dualchannel.Event {
 }
 
 func openForBenchmark(b *testing.B, opts dualchannel.Options) *dualchannel.Channel {
-	opts.Logger = slog.New(slog.DiscardHandler)
+	opts.Logger = quiet
 	ch, err := dualchannel.Open(b.TempDir(), opts)
 	if err != nil {
 		b.Fatal(err)
@@ -110,4 +109,32 @@ func BenchmarkDrain(b *testing.B) {
 	b.ResetTimer()
 	drain(b, ch, events)
 	report(b, ch, events)
+}
+
+// BenchmarkTools reads a backlog as spillway dump and spillway verify do.
+func BenchmarkTools(b *testing.B) {
+	const events = 1_000_000
+	dir, lines := b.TempDir(), logLines(10_000)
+	ch, err := dualchannel.Open(dir, dualchannel.Options{Durability: dualchannel.Relaxed, Logger: quiet})
+	must(b, err)
+	for at := 0; at < events; at += 100 {
+		must(b, ch.Put(b.Context(), lines[at%len(lines):][:100]...))
+	}
+	must(b, ch.Close())
+	for name, scan := range map[string]func() error{
+		"dump": func() error {
+			return dualchannel.Dump(b.Context(), dir, dualchannel.ScanOptions{}, func(dualchannel.EventID, dualchannel.Event) error { return nil })
+		},
+		"verify": func() error {
+			_, err := dualchannel.Verify(b.Context(), dir, dualchannel.ScanOptions{})
+			return err
+		},
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				must(b, scan())
+			}
+			b.ReportMetric(float64(b.N)*events/b.Elapsed().Seconds(), "events/s")
+		})
+	}
 }

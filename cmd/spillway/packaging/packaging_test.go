@@ -151,14 +151,15 @@ func TestIntegrationGoInstallInACloneRunsTheMainJob(t *testing.T) {
 func TestIntegrationAnOutsideModuleEmbedsTheChannel(t *testing.T) {
 	const module = "github.com/spillwaylog/spillway"
 	dir := t.TempDir()
-	write(t, filepath.Join(dir, "main.go"), string(must(os.ReadFile("testdata/embed.go"))))
+	_, program, _ := strings.Cut(string(must(os.ReadFile(filepath.Join(checkout, "README.md")))), "```go\n")
+	program, _, _ = strings.Cut(program, "```")
+	write(t, filepath.Join(dir, "main.go"), program)
 	run(t, dir, "go", "mod", "init", "example.com/embed")
 	run(t, dir, "go", "mod", "edit", "-replace", module+"="+checkout)
 	run(t, dir, "go", "mod", "tidy")
 	run(t, dir, "go", "build", "-o", "embed")
-	run(t, dir, "./embed", "put")
-	if got := run(t, dir, "./embed", "take"); !slices.Contains(strings.Split(got, "\n"), "hello") {
-		t.Errorf("the second run printed %q", got)
+	if got := run(t, dir, "./embed"); !slices.Contains(strings.Split(got, "\n"), "hello") {
+		t.Errorf("the README's program printed %q", got)
 	}
 	var linked []string
 	for _, dep := range must(buildinfo.ReadFile(filepath.Join(dir, "embed"))).Deps {
