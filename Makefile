@@ -12,7 +12,8 @@ test:
 
 # One package at a time: each starts real servers.
 test-integration:
-	go test -tags integration -run '^TestIntegration' -p 1 -timeout 15m ./...
+	go test -tags integration -run '^TestIntegration' -p 1 -timeout 15m \
+		$$(grep -rl '^func TestIntegration' --include '*_test.go' . | xargs -n 1 dirname | sort -u)
 
 lint:
 	go vet -tags integration ./...
