@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// Together these collect when the garbage reaches 24 MiB plus half of what is live.
-	ballastBytes = 48 << 20
-	gcPercent    = 50
+	// Together these collect when the garbage reaches 24 MiB plus a third of what is live.
+	ballastBytes = 72 << 20
+	gcPercent    = 33
 
 	quietPeriod = 10 * time.Second
 	quietBytes  = 2 << 20 // allocated in one period
