@@ -13,6 +13,7 @@ const maxReadAheadBytes = 2 << 20
 type readAhead struct {
 	batches  queue[*batch]
 	bytes    int64
+	owed     int64   // how far it is behind its share; see yieldToLoader
 	end      uint64  // events below this have been loaded, or struck out
 	lastBorn instant // about when the next event to be loaded was put
 }
@@ -90,6 +91,7 @@ func (c *Channel) load(reader *wal.Reader, number uint64) error {
 		if b := &batches[i]; b.span.End > number {
 			c.loaded.batches.push(b)
 			c.loaded.bytes += int64(len(b.frame))
+			c.loaded.owed -= int64(len(b.frame))
 			c.loaded.end, c.loaded.lastBorn = b.span.End, b.born()
 		}
 	}

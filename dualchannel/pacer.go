@@ -8,6 +8,9 @@ const (
 	// writeCost is the time to compress and write a byte, at about 1 GB/s.
 	writeCost = time.Nanosecond
 
+	// ratePeriod is long enough to ride out a garbage collection.
+	ratePeriod = 8 * time.Millisecond
+
 	// No disk syncs faster than this, so quicker delivery needs no fresh comparison.
 	fastestSync = 30 * time.Microsecond
 	// syncEstimateLife is how long one measure of the disk is trusted.
@@ -21,6 +24,10 @@ type pacer struct {
 	delivery   time.Duration
 	sync       time.Duration
 	measuredAt instant
+
+	freedBytes int64 // of memory, by delivery, since sampledAt
+	sampledAt  instant
+	outpaced   bool
 }
 
 // syncIsQuicker has a margin, so that a tie leaves the disk idle.
@@ -52,6 +59,17 @@ func (p *pacer) observeSync(took time.Duration, at instant) {
 		p.sync += (min(took, 4*p.sync) - p.sync) / 16
 	}
 	p.measuredAt = at
+}
+
+// takersOutpaceDisk reports whether delivery has lately freed memory faster than writing
+// could. A full memory then means that producers are quicker still, and spilling would
+// only slow both sides down.
+func (p *pacer) takersOutpaceDisk(at instant) bool {
+	if period := at.since(p.sampledAt); period >= ratePeriod {
+		p.outpaced = time.Duration(p.freedBytes)*writeCost > period
+		p.freedBytes, p.sampledAt = 0, at
+	}
+	return p.outpaced
 }
 
 // wantsProbe reports whether puts are waiting for delivery on the word of an old measure.

@@ -57,6 +57,7 @@ type room struct {
 
 	waiting atomic.Int32
 	squeeze atomic.Bool   // the first in line waits for the writer
+	brisk   atomic.Bool   // takers make room faster than the writer would
 	turn    chan struct{} // held by the first in line
 	freed   signal
 }
@@ -133,11 +134,11 @@ func (r *room) release(c claim) {
 	}
 }
 
-// saturated reports whether memory is nearly full. Spilling starts a little early, so
-// that puts go on while the writer makes room.
+// saturated reports whether the writer is needed to make room. Spilling starts a little
+// before memory is full, so that puts go on meanwhile.
 func (c *Channel) saturated() bool {
 	r, bytes, events := &c.room, c.opts.MemoryBytes, int64(c.opts.MemoryEvents)
-	return c.opts.Durability != MemoryOnly &&
+	return c.opts.Durability != MemoryOnly && !r.brisk.Load() &&
 		(r.memoryBytes.Load() > bytes-bytes/4 || r.memoryEvents.Load() > events-events/4 || r.squeeze.Load())
 }
 
@@ -189,7 +190,9 @@ func (c *Channel) awaitRoom(ctx context.Context, want claim) error {
 		r.squeeze.Store(writerCanHelp)
 		switch {
 		case writerCanHelp:
-			c.writer.work.notify()
+			if c.saturated() {
+				c.writer.work.notify()
+			}
 		case short == shortDisk && !reclaimed:
 			if reclaimed = c.requestReclaim(ctx); reclaimed {
 				continue

@@ -3,6 +3,7 @@ package dualchannel_test
 import (
 	"bytes"
 	"log/slog"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -257,6 +258,52 @@ func TestLargeBacklog(t *testing.T) {
 			}
 		}
 		f.expect(taken, put)
+	})
+}
+
+// flood puts large events as fast as the channel lets it, until that closes.
+func (f *fixture) flood() {
+	large := dualchannel.Event{Body: make([]byte, 256<<10)}
+	_, _ = rand.NewChaCha8([32]byte{}).Read(large.Body)
+	for f.Put(background, large) == nil {
+		continue
+	}
+}
+
+// Reading is slower than writing here, and the input has no limit.
+func TestUnlimitedInputDoesNotKeepQuickTakersOnDisk(t *testing.T) {
+	costs := map[waltest.Op]time.Duration{waltest.OpRead: 100 * time.Microsecond, waltest.OpSync: time.Millisecond}
+	disk := waltest.NewDisk().Start(func(op waltest.Op, _ string) error {
+		time.Sleep(costs[op])
+		return nil
+	})
+	opts := dualchannel.Options{FS: disk, Durability: dualchannel.Relaxed, MemoryBytes: 4 << 20, SegmentBytes: 1 << 20}
+	simulate(t, "", opts, func(t *testing.T, f *fixture) {
+		go f.flood()
+		time.Sleep(5 * time.Millisecond)
+		take := func() {
+			time.Sleep(100 * time.Microsecond) // 2.6 GB/s: slower than the input, quicker than the disk.
+			must(t, f.take(1).Commit())
+		}
+		for taken := 0; taken < 100 || f.Stats().State == dualchannel.Spilling; taken++ {
+			if take(); taken > 400 {
+				t.Fatalf("the backlog does not drain: %+v", f.Stats())
+			}
+		}
+		for range 400 { // The takers' rate is measured over some milliseconds.
+			take()
+		}
+		before := f.Stats()
+		for range 200 {
+			take()
+		}
+		if written := f.Stats().BytesWritten - before.BytesWritten; before.Spills == 0 || written > 64<<10 {
+			t.Fatalf("after %d spills, %d more bytes were written with takers quicker than the disk", before.Spills, written)
+		}
+		time.Sleep(30 * time.Millisecond)
+		if f.Stats().State != dualchannel.Spilling {
+			t.Fatal("it did not spill once the takers had stopped")
+		}
 	})
 }
 

@@ -71,6 +71,7 @@ func (c *Channel) dismissFinished(s wal.Span, at instant) {
 		}
 		i++ // What stopped the run stays.
 	}
+	c.pacer.freedBytes += freed.memoryBytes
 	c.room.release(freed)
 	c.advanceSafe()
 }

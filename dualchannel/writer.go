@@ -1,6 +1,7 @@
 package dualchannel
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -105,10 +106,11 @@ func (c *Channel) nextStep() (p plan, last bool) {
 	defer c.mu.Unlock()
 	for {
 		c.absorb()
+		at := now()
+		c.room.brisk.Store(c.pacer.takersOutpaceDisk(at))
 		if c.spilling || c.saturated() {
 			c.evictSynced()
 		}
-		at := now()
 		c.keeper.keepFresh(at, c.waiters.len() > 0 && c.pacer.wantsProbe(at))
 		// A put published before a wider wish was posted has woken nobody, so look again.
 		if p = c.planAt(at); w.wakeFor.Swap(p.wakeFor) >= p.wakeFor {
@@ -118,6 +120,9 @@ func (c *Channel) nextStep() (p plan, last bool) {
 	if p.write {
 		c.claimGroup()
 		return p, c.frozen
+	}
+	if c.pacer.outpaced {
+		p.timeout = min(cmp.Or(p.timeout, ratePeriod), ratePeriod) // Nobody will call if the takers stop.
 	}
 	w.seen = c.absorbed
 	if len(c.unwritten()) == 0 {
@@ -161,6 +166,7 @@ func (c *Channel) writeGroup() error {
 		}
 	}
 	start := now()
+	bytes := w.promised
 	w.busySince.Store(int64(start))
 	w.logTail.Lock()
 	err := c.appendGroup()
@@ -183,6 +189,7 @@ func (c *Channel) writeGroup() error {
 	clear(w.group)
 	w.group, w.partlyDelivered = w.group[:0], nil
 	c.saveCheckpoint() // It records how far the log is synced, and what was skipped.
+	c.yieldToLoader(bytes)
 	if acknowledged > 0 {
 		c.gather(acknowledged, puts)
 	}

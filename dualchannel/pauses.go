@@ -5,6 +5,8 @@ import (
 	"time"
 )
 
+// Between two syncs the writer may wait a moment, for producers or for the loader.
+
 const (
 	// maxGatherTime is a fraction of the quickest sync, and gatherSpins bounds the same wait
 	// on a simulated clock, which stands still while anything runs.
@@ -12,6 +14,11 @@ const (
 	gatherSpins   = 200
 	// gatherRest is how many syncs go without gathering after it has brought nobody.
 	gatherRest = 16
+
+	// maxOwedBytes is how far the loader may fall behind its share before the writer pauses,
+	// and maxYields bounds that pause in milliseconds, in case reading is slow or failing.
+	maxOwedBytes = groupBytes
+	maxYields    = 4
 )
 
 // gather gives the producers that a sync has just acknowledged a moment to put again.
@@ -30,5 +37,24 @@ func (c *Channel) gather(acknowledged int, seen uint64) {
 	}
 	if arrived == 0 {
 		w.resting = gatherRest
+	}
+}
+
+// yieldToLoader lets a backlog shrink under unlimited input. Writing is about as quick as
+// reading, and they share the processors. So while takers are waiting for the loader, the
+// writer keeps to half its pace.
+func (c *Channel) yieldToLoader(written int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r := &c.loaded
+	r.owed = max(r.owed, 0) + 2*written
+	for yields := 0; r.owed > maxOwedBytes; yields++ {
+		if takersAreSlower := r.bytes > c.readAheadBytes()/2; takersAreSlower || !c.spilling || yields == maxYields || c.isClosing() {
+			r.owed = 0
+			return
+		}
+		c.mu.Unlock()
+		time.Sleep(time.Millisecond)
+		c.mu.Lock()
 	}
 }
