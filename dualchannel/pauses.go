@@ -8,7 +8,7 @@ import (
 // Between two syncs the writer may wait a moment, for producers or for the loader.
 
 const (
-	// maxGatherTime is a fraction of the quickest sync, and gatherSpins bounds the same wait
+	// maxGatherTime is the wait for each next put. gatherSpins bounds the whole, also
 	// on a simulated clock, which stands still while anything runs.
 	maxGatherTime = 40 * time.Microsecond
 	gatherSpins   = 200
@@ -33,7 +33,9 @@ func (c *Channel) gather(acknowledged int, seen uint64) {
 	arrived, start := 0, now()
 	for spins := 0; arrived < acknowledged && spins < gatherSpins && now().since(start) < maxGatherTime; spins++ {
 		runtime.Gosched()
-		arrived = int(c.ring.Puts() - seen)
+		if n := int(c.ring.Puts() - seen); n > arrived {
+			arrived, start = n, now()
+		}
 	}
 	if arrived == 0 {
 		w.resting = gatherRest
