@@ -112,10 +112,10 @@ func (r *Ring[T]) TryTake() (T, error) {
 
 // giveWay runs after a lost race, or while another goroutine is between claiming a
 // slot and passing on its turn. Answering "empty" or "full" there would contradict
-// calls that have already returned. The window is two stores wide, so a second
+// calls that have already returned. The window is two stores wide, so repeated
 // failure means contention or a preempted owner, and yielding helps with both.
 func giveWay(tries int) {
-	if tries > 0 {
+	if tries > 3 {
 		runtime.Gosched()
 	}
 }
