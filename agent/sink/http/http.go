@@ -56,6 +56,7 @@ func newSink(env *component.Env, s *component.Settings) component.Sink {
 		transport: &http.Transport{
 			DialContext:        (&net.Dialer{Timeout: connectTimeout}).DialContext,
 			DisableCompression: true,
+			WriteBufferSize:    256 << 10, // A large event in one write, not several.
 		},
 	}
 	if password, _ := endpoint.User.Password(); endpoint.User != nil {
