@@ -35,8 +35,6 @@ const (
 	powerCut
 )
 
-func (e ending) String() string { return [...]string{"Close", "kill -9", "a power cut"}[e] }
-
 // after returns the oracle as it stands once the process has ended at this moment.
 func (o *oracle) after(how ending) *oracle {
 	next := &oracle{slices.Clone(o.events)}
