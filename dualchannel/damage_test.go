@@ -61,6 +61,9 @@ func (unsyncedOS) SyncDir(string) error { return nil }
 func (unsyncedFile) Sync() error        { return nil }
 
 func (u unsyncedOS) Open(name string, flag int) (wal.File, error) {
+	if strings.HasSuffix(name, ".spare") {
+		return nil, os.ErrPermission // When one is ready would decide where segments end.
+	}
 	f, err := u.OS.Open(name, flag)
 	return unsyncedFile{f}, err
 }
