@@ -10,9 +10,9 @@ run: build
 test:
 	go test -race ./...
 
-# One package at a time: each starts real servers.
+# One package at a time: each starts real servers. Never cached: Go does not see what those depend on.
 test-integration:
-	go test -tags integration -run '^TestIntegration' -p 1 -timeout 15m \
+	go test -tags integration -run '^TestIntegration' -p 1 -count 1 -timeout 15m \
 		$$(grep -rl '^func TestIntegration' --include '*_test.go' . | xargs -n 1 dirname | sort -u)
 
 lint:
