@@ -210,21 +210,9 @@ func (r *Request) grow(end int) error {
 	if err := r.await(r.pool, r.claim, 1<<class-cap(r.data)); err != nil {
 		return err
 	}
-	buffer, ok := buffers[class].Get().(*[]byte)
-	if !ok {
-		buffer = new(make([]byte, 0, 1<<class))
-	}
+	buffer := emptyBuffer(class)
 	r.data = append(*buffer, r.data...)
 	recycle(r.buffer)
 	r.buffer = buffer
 	return nil
-}
-
-// buffers[i] holds empty buffers with room for 1<<i bytes.
-var buffers [bits.UintSize]sync.Pool
-
-func recycle(buffer *[]byte) {
-	if buffer != nil {
-		buffers[bits.Len(uint(cap(*buffer)-1))].Put(buffer)
-	}
 }
