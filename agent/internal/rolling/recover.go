@@ -7,6 +7,8 @@ import (
 	"path"
 	"strings"
 	"time"
+
+	"github.com/spillwaylog/spillway/agent/internal/retry"
 )
 
 // A leftover is a file that a crash or a failure kept from being finished.
@@ -37,19 +39,20 @@ func (w *Writer) recoverLater(l *leftover) {
 func (w *Writer) recoverLoop() {
 	defer close(w.recovered)
 	defer w.env.Recover()
-	var retry <-chan time.Time
-	pause := firstRecoveryPause
+	var again <-chan time.Time
+	pause := retry.Backoff{Min: firstRecoveryPause, Max: longestRecoveryPause}
 	for closing := false; !closing; {
 		select {
 		case <-w.closing:
 			closing = true
 		case <-w.wake:
-		case <-retry:
+		case <-again:
 		}
 		if w.recoverAll() {
-			retry, pause = nil, firstRecoveryPause
+			again = nil
+			pause.Reset()
 		} else {
-			retry, pause = time.After(pause), min(2*pause, longestRecoveryPause)
+			again = time.After(pause.Next())
 		}
 	}
 }
