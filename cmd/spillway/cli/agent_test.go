@@ -31,7 +31,7 @@ func writeConf(t *testing.T, path, text string) string {
 	return path
 }
 
-func holdPort(t *testing.T) (net.Listener, string) {
+func holdPort(t testing.TB) (net.Listener, string) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -39,7 +39,7 @@ func holdPort(t *testing.T) (net.Listener, string) {
 	return l, fmt.Sprint(l.Addr().(*net.TCPAddr).Port)
 }
 
-func unusedPort(t *testing.T) string {
+func unusedPort(t testing.TB) string {
 	l, port := holdPort(t)
 	l.Close()
 	return port

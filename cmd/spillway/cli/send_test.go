@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -32,18 +31,8 @@ type destination struct {
 	port string
 }
 
-func vacantPort(t testing.TB) string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer l.Close()
-	_, port, _ := net.SplitHostPort(l.Addr().String())
-	return port
-}
-
 func startDestination(t testing.TB, source component.SourceType, keys componenttest.Keys) destination {
-	keys["bind"], keys["port"] = "127.0.0.1", vacantPort(t)
+	keys["bind"], keys["port"] = "127.0.0.1", unusedPort(t)
 	return destination{componenttest.StartSource(t, source, keys, componenttest.Options{}), keys["port"]}
 }
 
@@ -200,7 +189,7 @@ func TestAvroClient(t *testing.T) {
 	d.expect(t, `[{[] "older"} {[] "newer"}]`)
 
 	d = startDestination(t, avro.Source, componenttest.Keys{"compression-type": "deflate"})
-	properties := "client.type=default_failover\nhosts=down up\ncompression-type=deflate\nhosts.down=127.0.0.1:" + vacantPort(t) + "\nhosts.up=127.0.0.1:" + d.port
+	properties := "client.type=default_failover\nhosts=down up\ncompression-type=deflate\nhosts.down=127.0.0.1:" + unusedPort(t) + "\nhosts.up=127.0.0.1:" + d.port
 	feed(t, "c\n", 0, "1 event", "avro-client", "-P", saved(t, dir, "rpc", properties))
 	d.expect(t, `[{[] "c"}]`)
 }
